@@ -1,0 +1,1 @@
+signatures += files('signatures.pyf')
