@@ -1,0 +1,1 @@
+"""Models and tracers: parsed, checked and compiled to flat arrays."""

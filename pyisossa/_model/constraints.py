@@ -1,0 +1,187 @@
+"""Linear relations among parameters: flux balances and the user's own constraints."""
+
+import ast
+import math
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pyisossa._errors import InputError, SolverError, listed, unknown
+from pyisossa._kernels import Floats
+from pyisossa._model.expression import split_names
+
+CONSTANT = -1  # the key of a form's constant term
+CANCELLED = 1e-11  # a sum this much smaller than its terms is a rounded zero
+SLACK = 1e-9  # how far a relation may be off, relative to its terms
+
+Form = dict[int, float]  # coefficient by parameter number
+
+
+class Relation(NamedTuple):
+    """form = 0, or form <= 0."""
+
+    form: Form
+    is_equality: bool
+    label: str
+
+    def is_broken(self, values: Sequence[float], floor: float) -> bool:
+        terms = [factor * (1.0 if key == CONSTANT else values[key]) for key, factor in self.form.items()]
+        excess = abs(sum(terms)) if self.is_equality else sum(terms)
+        return excess > SLACK * sum(map(abs, terms)) + floor
+
+
+def parse_constraint(text: str, index: Mapping[str, int]) -> Iterator[Relation]:
+    """Relations such as "pgi = 2 * pfk" or "0.1 <= G6P.pool <= 5". A bare reaction is its net flux."""
+    tree, names = split_names(re.sub(r"(?<![<>=!])=(?!=)", "==", text))
+    if not isinstance(tree, ast.Compare) or any(isinstance(op, ast.NotEq) for op in tree.ops):
+        raise InputError("write it with =, <= or >=")
+
+    def parameter(placeholder: str) -> int:
+        name = names[int(placeholder[1:])]
+        number = index.get(name, index.get(f"{name}.net"))
+        if number is None:
+            raise InputError(unknown("parameter", name, index))
+        return number
+
+    try:
+        sides = [_linear_form(side, parameter) for side in (tree.left, *tree.comparators)]
+    except RecursionError:
+        raise InputError("it has too many terms or brackets; split it") from None
+    for relation, (left, right) in zip(tree.ops, pairwise(sides), strict=True):
+        if isinstance(relation, ast.Gt | ast.GtE):
+            left, right = right, left
+        form = add_multiple(dict(left), -1.0, right)
+        if not all(map(math.isfinite, form.values())):
+            raise InputError("its numbers are too large")
+        yield Relation(form, isinstance(relation, ast.Eq), " ".join(text.split()))
+
+
+def _linear_form(tree: ast.expr, parameter: Callable[[str], int]) -> Form:
+    match tree:
+        case ast.Name(id=name):
+            return {parameter(name): 1.0}
+        case ast.Constant(value=float(value)):
+            return {CONSTANT: value}
+        case ast.UnaryOp(op=ast.USub() | ast.UAdd() as sign, operand=operand):
+            return add_multiple({}, -1.0 if isinstance(sign, ast.USub) else 1.0, _linear_form(operand, parameter))
+        case ast.BinOp(op=operation):
+            left, right = _linear_form(tree.left, parameter), _linear_form(tree.right, parameter)
+            if isinstance(operation, ast.Add | ast.Sub):
+                return add_multiple(left, 1.0 if isinstance(operation, ast.Add) else -1.0, right)
+            if isinstance(operation, ast.Mult) and left.keys() <= {CONSTANT}:
+                left, right = right, left
+            factor = right.get(CONSTANT, 0.0)
+            if right.keys() <= {CONSTANT} and isinstance(operation, ast.Mult):
+                return add_multiple({}, factor, left)
+            if right.keys() <= {CONSTANT} and isinstance(operation, ast.Div) and factor:
+                return add_multiple({}, 1 / factor, left)
+    raise InputError("it must be linear: sums of parameters, each multiplied or divided by a number")
+
+
+def add_multiple(form: Form, factor: float, other: Form) -> Form:
+    """Add factor × other to the form, in place."""
+    for key, coefficient in other.items():
+        term = factor * coefficient
+        total = form.get(key, 0.0) + term
+        if abs(total) <= CANCELLED * abs(term) < math.inf:
+            form.pop(key, None)
+        else:
+            form[key] = total
+    return form
+
+
+def substituted(form: Form, dependents: Mapping[int, Form]) -> Form:
+    """The same form, in independent parameters only."""
+    result: Form = {}
+    for key, factor in form.items():
+        add_multiple(result, factor, dependents.get(key, {key: 1.0}))
+    return result
+
+
+def eliminate(relations: Sequence[Relation], rank: Callable[[int], float]) -> dict[int, Form]:
+    """Solve the equalities for the parameters of lowest rank, as forms in those that stay independent."""
+    dependents: dict[int, Form] = {}
+    users: dict[int, set[int]] = defaultdict(set)
+    for relation in sorted((r for r in relations if r.is_equality), key=lambda r: len(r.form)):
+        row = substituted(relation.form, dependents)
+        candidates = [(rank(key), -abs(factor), key) for key, factor in row.items() if key != CONSTANT]
+        if not candidates:
+            continue  # redundant, or contradictory: the check of the values tells which
+        pivot = min(candidates)[2]
+        solved = add_multiple({}, -1 / row.pop(pivot), row)
+        changed = [user for user in users.pop(pivot, ()) if pivot in dependents[user]]
+        for user in changed:
+            add_multiple(dependents[user], dependents[user].pop(pivot), solved)
+        dependents[pivot] = solved
+        for key in solved:
+            users[key].update(changed, [pivot])
+    return dependents
+
+
+def completed(values: Sequence[float], dependents: Mapping[int, Form]) -> list[float]:
+    """The values, with each dependent one recomputed."""
+    result = list(values)
+    for number, form in dependents.items():
+        terms = [factor * (1.0 if key == CONSTANT else values[key]) for key, factor in form.items()]
+        total = math.fsum(terms)
+        result[number] = total if abs(total) > 1e-14 * sum(map(abs, terms)) else 0.0
+    return result
+
+
+def _matrix(forms: Sequence[Form], width: int) -> tuple[Any, Floats]:
+    """A and b such that the forms are A p - b."""
+    from scipy import sparse
+
+    matrix = sparse.dok_array((len(forms), width))
+    for row, form in enumerate(forms):
+        for key, factor in form.items():
+            if key != CONSTANT:
+                matrix[row, key] = factor
+    return matrix.tocsr(), -np.array([form.get(CONSTANT, 0.0) for form in forms])
+
+
+def _as_inequalities(relations: Sequence[Relation]) -> list[Relation]:
+    mirrored = [r._replace(form=add_multiple({}, -1.0, r.form)) for r in relations if r.is_equality]
+    return [*relations, *mirrored]
+
+
+def name_conflict(relations: Sequence[Relation], n_parameters: int) -> str | None:
+    """A set of relations that cannot hold together, if there is one.
+
+    Minimises the largest violation; the relations with a non-zero dual value are those that prevent zero.
+    """
+    from scipy.optimize import linprog
+
+    rows = _as_inequalities(relations)
+    matrix, limit = _matrix([row.form | {n_parameters: -1.0} for row in rows], n_parameters + 1)
+    cost = np.append(np.zeros(n_parameters), 1.0)
+    answer = linprog(cost, matrix, limit, bounds=[(None, None)] * n_parameters + [(0, None)], method="highs-ds")
+    if not answer.success or answer.fun <= SLACK:
+        return None
+    labels = [row.label for row, dual in zip(rows, answer.ineqlin.marginals, strict=True) if abs(dual) > 1e-12]
+    return listed(list(dict.fromkeys(f"'{label}'" for label in labels)), most=30)
+
+
+def interior_point(relations: Sequence[Relation], n_parameters: int, size: float) -> Floats:
+    """Values that meet the relations, with as many inequalities as possible clear of their limits.
+
+    Each inequality earns its clearance up to size / 100, and each parameter costs a little of its magnitude.
+    """
+    from scipy.optimize import linprog
+
+    inequalities = [r.form for r in relations if not r.is_equality]
+    first_clearance = 2 * n_parameters
+    width = first_clearance + len(inequalities)
+    forms = [form | {first_clearance + row: 1.0} for row, form in enumerate(inequalities)]
+    forms += [{number: sign, n_parameters + number: -1.0} for number in range(n_parameters) for sign in (1.0, -1.0)]
+    cost = np.concatenate([np.zeros(n_parameters), np.full(n_parameters, 1e-4), -np.ones(len(inequalities))])
+    bounds = [(None, None)] * first_clearance + [(0.0, size / 100)] * len(inequalities)
+    equalities = _matrix([r.form for r in relations if r.is_equality], width)
+    answer = linprog(cost, *_matrix(forms, width), *equalities, bounds=bounds)
+    if not answer.success:
+        raise SolverError(f"found no fluxes that meet the constraints ({answer.message})")
+    return answer.x[:n_parameters]

@@ -1,0 +1,53 @@
+"""Parameter values that meet a model's relations, from the few that the user gave."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from pyisossa._errors import InputError, listed
+from pyisossa._model.constraints import CONSTANT, Relation, completed, eliminate, interior_point, name_conflict
+
+AGREEMENT = 1e-6  # between a given flux and the value that the others imply, relative to the largest net flux
+
+
+class Values(NamedTuple):
+    numbers: list[float]
+    dependent: frozenset[int]  # those that follow from the rest
+    unset: tuple[int, ...]  # independent ones that nobody gave: good as the start of a fit, not as a result
+
+
+def resolve(
+    names: Sequence[str],
+    relations: Sequence[Relation],
+    given: Mapping[int, float],
+    fallback: Mapping[int, float],
+    held: frozenset[int] = frozenset(),
+) -> Values:
+    """`given` values must hold. `fallback` values yield to the relations, those in `held` last of all."""
+    dependents = eliminate(relations, lambda key: 3 if key in given else (key in fallback) + (key in held))
+    known = {**fallback, **given}
+    unset = tuple(key for key in range(len(names)) if key not in known and key not in dependents)
+    numbers = completed([known.get(key, 0.0) for key in range(len(names))], dependents)
+    net = [abs(number) for name, number in zip(names, numbers, strict=True) if name.endswith(".net")]
+    size = max(net, default=0.0)
+    broken = [relation.label for relation in relations if relation.is_broken(numbers, 1e-12 * size)]
+    if broken and (conflict := name_conflict(relations, len(names))):
+        raise InputError(f"these constraints cannot all hold: {conflict}. Relax or remove one")
+    if unset or broken:
+        # An exchange flux that nobody gave is zero, unless a constraint says otherwise.
+        pinned = [
+            Relation({key: 1.0, CONSTANT: -value}, True, f"{names[key]} = {value:g}")
+            for key, value in known.items()
+            if key not in dependents and not (broken and key not in given and names[key].endswith(".exchange"))
+        ]
+        if conflict := name_conflict([*relations, *pinned], len(names)):
+            raise InputError(f"these values and constraints cannot all hold: {conflict}. Change one")
+        numbers = completed(interior_point([*relations, *pinned], len(names), size or 100.0).tolist(), dependents)
+    clashes = [
+        f"{names[key]} is given as {value:g} but the rest make it {numbers[key]:g}"
+        for key, value in given.items()
+        if key in dependents and abs(numbers[key] - value) > AGREEMENT * (size if names[key].endswith(".net") else 0)
+        if abs(numbers[key] - value) > AGREEMENT * abs(value)
+    ]
+    if clashes:
+        raise InputError(f"{listed(clashes)}. Give only the free values; the balances and constraints set the others")
+    return Values(numbers, frozenset(dependents), unset)
