@@ -1,0 +1,11 @@
+"""Metabolic fluxes that change over time, from isotope-labelling data."""
+
+from pyisossa import examples
+from pyisossa._errors import InputError, SolverError
+from pyisossa._files import *
+from pyisossa._fitting import *
+from pyisossa._model.model import Model
+from pyisossa._model.tracer import Tracer
+from pyisossa._run import Run, simulate
+
+__version__ = "0.1.0"

@@ -1,0 +1,1 @@
+"""The label engines: EMU, DSA and SSA behind one interface."""

@@ -1,0 +1,3 @@
+"""Fitting and uncertainty."""
+
+__all__: list[str] = []

@@ -1,0 +1,58 @@
+"""Figure layout that all plots share."""
+
+import io
+import math
+from collections.abc import Sequence
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+MOST_PANELS = 24
+# m0 to m4 have the colours of the paper's figures.
+MASS_COLOURS = ("black", "tab:red", "tab:green", "tab:blue", "tab:purple", "tab:orange", "tab:brown", "tab:pink")
+
+
+class NotebookFigure(Figure):
+    """A figure outside pyplot's global state, which a notebook shows all the same."""
+
+    def _repr_png_(self) -> bytes:
+        picture = io.BytesIO()
+        self.savefig(picture, format="png", dpi=80)
+        return picture.getvalue()
+
+
+def literal(text: object) -> str:
+    """A user's text, kept from being read as mathematics."""
+    return str(text).replace("$", r"\$")
+
+
+def mass_colour(mass: int) -> str:
+    return MASS_COLOURS[mass % len(MASS_COLOURS)]
+
+
+def panels(titles: Sequence[object], rows_each: int = 1) -> tuple[Figure, list[list[Axes]]]:
+    """A grid with a titled stack of `rows_each` axes for each title."""
+    columns = max(1, min(len(titles), 4 if len(titles) <= 16 else 6))
+    rows = max(1, math.ceil(len(titles) / columns))
+    size = (max(4.5, 2.9 * columns) + 0.8, rows * (0.9 + 1.3 * rows_each) + 0.4)
+    figure = NotebookFigure(figsize=size, layout="constrained")
+    grid = figure.add_gridspec(rows * rows_each, columns)
+    stacks = []
+    for number, title in enumerate(titles):
+        row, column = divmod(number, columns)
+        stack = [figure.add_subplot(grid[row * rows_each + level, column]) for level in range(rows_each)]
+        stack[0].set_title(literal(title), fontsize="medium")
+        for axes in stack:
+            axes.spines[["top", "right"]].set_visible(False)
+            axes.tick_params(labelsize="small", labelbottom=axes is stack[-1])
+        stacks.append(stack)
+    return figure, stacks
+
+
+def shared_legend(figure: Figure) -> None:
+    """One legend beside the grid, with each label once."""
+    handles = {
+        label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
+    }
+    if handles:
+        figure.legend(handles.values(), handles.keys(), loc="outside right center", frameon=False, fontsize="small")
