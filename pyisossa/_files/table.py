@@ -1,0 +1,177 @@
+"""The one reader of tables: it finds the header, matches column names and reads numbers."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pyisossa._errors import InputError, listed, unknown
+from pyisossa._files.cells import Score, read_cells
+from pyisossa._files.text import FilePath
+from pyisossa._kernels import Floats
+
+Aliases = Mapping[str, Collection[str]]  # for each of our columns, the keys of other headers that mean it
+
+_MISSING_WORDS = ("", "NA", "N/A", "N.A.", "#N/A", "NaN", "ND", "N.D.", "N/F", "NF", "Null", "None", "-", "–", "—")
+MISSING = frozenset(form for word in _MISSING_WORDS for form in (word, word.lower(), word.upper()))
+FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+
+_UNIT = re.compile(r"(?<=\S)\s*+[(\[][^()\[\]%]*+[)\]]$")
+_GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:{0}\d{{3}})"
+_EITHER = {mark: re.compile(_GROUPED.format(re.escape(mark))) for mark in ",."}  # 1,234: decimal or thousands
+_THOUSANDS = {
+    mark: re.compile(_GROUPED.format(re.escape(mark)) + rf"+(?:{re.escape(decimal)}\d*)?")
+    for mark, decimal in (",.", ".,")
+}
+
+
+def header_key(header: str) -> str:
+    """What is left of a header without letter case, spaces, punctuation and a unit in brackets."""
+    return re.sub(r"[\s_.:#*-]+", "", _UNIT.sub("", header[:200].strip())).casefold()
+
+
+def knowing(aliases: Aliases, columns: Mapping[str, str] | None = None) -> Score:
+    """Scores a row by the number of different headers in it that are known."""
+    known = {*aliases, *(key for keys in aliases.values() for key in keys)}
+    known |= {header_key(header) for header in checked_columns(columns, aliases).values()}
+    return lambda row: len(known.intersection(map(header_key, row)))
+
+
+def checked_columns(columns: object, aliases: Aliases) -> Mapping[str, str]:
+    if columns is None:
+        return {}
+    if not isinstance(columns, Mapping) or not all(isinstance(header, str) for header in columns.values()):
+        raise InputError('`columns` gives the file\'s header for each of ours, as in {"value": "Peak area"}')
+    for name in columns:
+        if name not in aliases:
+            raise InputError(f"`columns`: {unknown('column', name, aliases)} Our name comes first, then the file's")
+    return columns
+
+
+class Table:
+    """Text cells under headers. Columns go by their place, and rows by their line in the file."""
+
+    def __init__(self, source: str, headers: Sequence[str], rows: pd.DataFrame, delimiter: str = "") -> None:
+        self.source = source
+        self.headers = list(headers)
+        self.rows = rows
+        self._delimiter = delimiter
+
+    @classmethod
+    def read(cls, path: FilePath, score: Score, sheet: str | None = None, usual_sheet: str = "") -> "Table":
+        """Leaves out title rows, empty rows, comments and repeats of the header."""
+        cells = read_cells(path, score, sheet, usual_sheet)
+        grid = cells.rows.to_numpy()
+        wanted = (grid != "").any(axis=1) & ~(grid == grid[0]).all(axis=1)
+        wanted &= np.array([cell[:2] not in ("#", "# ", "##") for cell in grid[:, 0]])
+        return cls(cells.source, [_unguarded(header) for header in grid[0]], cells.rows[wanted], cells.delimiter)
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame, source: str) -> "Table":
+        texts = [["" if pd.isna(cell) else str(cell).strip() for cell in row] for row in frame.itertuples(index=False)]
+        rows = pd.DataFrame(texts, range(1, len(frame) + 1), range(frame.shape[1]), dtype=object)
+        return cls(source, [str(header) for header in frame.columns], rows)
+
+    def error(self, line: object, message: str) -> InputError:
+        return InputError(f"{self.source}, line {line}: {message}")
+
+    def place_of(self, header: str) -> int:
+        places = [place for place, own in enumerate(self.headers) if own == header.strip()]
+        places = places or [place for place, own in enumerate(self.headers) if header_key(own) == header_key(header)]
+        if len(places) != 1:
+            problem = f"it has {len(places)} columns {header!r}" if places else unknown("column", header, self.headers)
+            raise InputError(f"{self.source}: {problem}")
+        return places[0]
+
+    def find(self, aliases: Aliases, columns: Mapping[str, str] | None = None) -> dict[str, int]:
+        """The place of each of our columns that is present. `columns` overrules; an empty header there means none."""
+        columns = checked_columns(columns, aliases)
+        found = {name: self.place_of(header) for name, header in columns.items() if header}
+        keys = {place: header_key(header) for place, header in enumerate(self.headers) if place not in found.values()}
+        for name, others in aliases.items():
+            places = [place for place, key in keys.items() if key == name]
+            places = places or [place for place, key in keys.items() if key in others]
+            if name in columns or not places:
+                continue
+            if len(places) > 1:
+                headers = [self.headers[place] for place in places]
+                raise InputError(
+                    f"{self.source}: the columns {' and '.join(map(repr, headers))} could each be `{name}`; "
+                    f'remove one, or choose with columns = {{{name} = "{headers[0]}"}}'
+                )
+            found[name] = places[0]
+        return found
+
+    def require(self, found: Collection[str], *names: str) -> None:
+        missing = [name for name in names if name not in found]
+        if missing:
+            headers = listed([repr(header[:40]) for header in self.headers if header])
+            raise InputError(
+                f"{self.source} has no column {' or '.join(f'`{name}`' for name in missing)}; its headers are "
+                f'{headers}. Rename one, or say which it is with columns = {{{missing[0]} = "..."}}'
+            )
+
+    def text(self, place: int, required: bool = False) -> Any:
+        """A column's cells, as an array. Runs of spaces count as one."""
+        codes, distinct = pd.factorize(self.rows[place].to_numpy())
+        texts = np.array([_unguarded(" ".join(cell.split())) for cell in distinct], dtype=object)[codes]
+        if required and "" in distinct:
+            line = self.rows.index[np.argmax(texts == "")]
+            raise self.error(line, f"the cell under {self.headers[place]!r} is empty; fill it in on every row")
+        return texts
+
+    def numbers(self, places: Sequence[int]) -> Floats:
+        """The columns as an array (row, column), with NaN where a value is missing. They share a decimal mark."""
+        cells = ["nan" if cell in MISSING else cell for cell in self.rows[list(places)].to_numpy().ravel().tolist()]
+        marks = "".join(cells)
+        doubtful = ""  # the marks that cannot be trusted in a number such as 1,234
+        if "," in marks:
+            sure = {m: m in marks and any(_is_decimal(m, cell) for cell in cells) for m in ",."}
+            commas = sure[","] or (self._delimiter == ";" and not sure["."])
+            doubtful = "." * commas + "," * (sure["."] or not commas)
+        try:
+            if "_" in marks or "," in doubtful or (doubtful and "." in marks):
+                raise ValueError
+            numbers = np.array([cell.replace(",", ".") for cell in cells] if doubtful else cells, dtype=float)
+        except ValueError:
+            numbers = np.empty(len(cells))
+            for count, cell in enumerate(cells):
+                try:
+                    numbers[count] = _number(cell, doubtful)
+                except InputError as error:
+                    row, column = divmod(count, len(places))
+                    raise self.error(self.rows.index[row], f"under {self.headers[places[column]]!r}, {error}") from None
+        return numbers.reshape(len(self.rows), len(places))
+
+
+def _unguarded(text: str) -> str:
+    """Without the apostrophe that keeps a spreadsheet from running the text as a formula."""
+    return text[1:] if text.startswith("'") and text[1:].startswith(FORMULA_STARTS) else text
+
+
+def _is_decimal(mark: str, cell: str) -> bool:
+    """Whether the mark can only be this number's decimal mark."""
+    last = cell.count(mark) == 1 and cell.rfind(mark) == max(cell.rfind(","), cell.rfind("."))
+    return last and not _EITHER[mark].fullmatch(cell)
+
+
+def _number(cell: str, doubtful: str) -> float:
+    text = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))", "", cell.replace("−", "-").replace("∞", "inf")).lstrip("'")
+    percent = text.endswith("%")
+    text = text.removesuffix("%").strip()
+    for mark in ",.":
+        if _EITHER[mark].fullmatch(text):
+            if mark in doubtful:
+                raise InputError(
+                    f"{cell!r} could be {text.replace(mark, '')} or {float(text.replace(',', '.')):g}; "
+                    "save the table with one decimal mark and no thousands separators"
+                )
+        elif _THOUSANDS[mark].fullmatch(text):
+            text = text.replace(mark, "")
+            break
+    try:
+        return float(text.replace(",", ".").replace("_", " ")) / (100 if percent else 1)
+    except ValueError:
+        raise InputError(f"{cell[:40]!r} is not a number; leave the cell empty if the value is missing") from None
