@@ -3,12 +3,12 @@
 import csv
 import io
 import itertools
-import re
 import warnings
 import zipfile
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from pyisossa._errors import InputError, listed, unknown
@@ -55,54 +55,53 @@ def _check_size(source: str, rows: int, columns: int) -> None:
 
 
 def _text_cells(text: str, source: str, score: Score) -> Cells:
-    lines = text.split("\n", HEAD_ROWS)[:HEAD_ROWS]
     if "\0" in text:
         raise InputError(f"{source} holds binary data; save the table as CSV or .xlsx")
-    try:
-        heads = {mark: [_split(line, mark) for line in lines] for mark in DELIMITERS}
-    except csv.Error as error:
-        raise InputError(f"{source} cannot be read as a table: {error}") from None
-    found = {mark: _best_row(head, score) for mark, head in heads.items()}
-    delimiter = max(found, key=lambda mark: (found[mark][0], len(heads[mark][found[mark][1]])))
-    first, head = found[delimiter][1], heads[delimiter]
-    width = max(1, *map(len, head[first:]))
-    _check_size(source, text.count("\n"), width)
-    body = text[sum(len(line) + 1 for line in lines[:first]) :]
-    if not body.strip():
+    if not text or text.isspace():
         raise InputError(f"{source} is empty")
+    _check_size(source, text.count("\n"), 1)
+    lines = text.split("\n")
     try:
-        rows = pd.read_csv(
-            io.StringIO(body),
-            sep=delimiter,
-            names=range(width),
-            dtype=object,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            low_memory=False,
-        )
-    except pd.errors.ParserError as error:
-        place = re.search(r"in line (\d+)", str(error))
-        if place:
-            raise _too_many_cells(source, first + int(place[1]), delimiter) from None
-        raise InputError(f"{source} has a quotation mark that is never closed") from None
-    stripped = {column: [cell.strip() for cell in cells.tolist()] for column, cells in rows.items()}
-    rows = pd.DataFrame(stripped, index=range(first + 1, first + 1 + len(rows)), dtype=object)
-    overflowing = (rows.iloc[:, len(head[first]) :] != "").any(axis=1) & ~rows[0].str.startswith("#")
-    if overflowing.any():
-        raise _too_many_cells(source, overflowing.idxmax(), delimiter)
-    return Cells(source, head[:first], rows, delimiter)
+        heads = {mark: [_split(line, mark) for line in lines[:HEAD_ROWS]] for mark in DELIMITERS}
+        found = {mark: _best_row(head, score) for mark, head in heads.items()}
+        delimiter = max(found, key=lambda mark: (found[mark][0], len(heads[mark][found[mark][1]])))
+        first, head = found[delimiter][1], heads[delimiter]
+        width = max(1, len(head[first]))
+        _check_size(source, len(lines), width)
+        return Cells(source, head[:first], _text_rows(lines, first, width, delimiter, source), delimiter)
+    except csv.Error as error:
+        raise InputError(f"{source} cannot be read as a table ({error}); is a quotation mark never closed?") from None
 
 
 def _split(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
 
 
-def _too_many_cells(source: str, line: int, delimiter: str) -> InputError:
-    return InputError(
-        f"{source}, line {line}: it has more cells than the table's first row; put quotes around a cell that "
-        f"holds {delimiter!r}, or give the column a header"
-    )
+def _text_rows(lines: Sequence[str], first: int, width: int, delimiter: str, source: str) -> pd.DataFrame:
+    # The added empty line comes back as an empty row, unless an open quotation swallows it.
+    body = (f"{line}\n" for line in itertools.chain(itertools.islice(lines, first, None), [""]))
+    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=True)
+    cells: list[str] = []
+    numbers = []
+    for row in reader:
+        if len(row) != width:
+            if not row or row[0].startswith("#"):
+                continue
+            if "".join(row[width:]).strip():
+                raise InputError(
+                    f"{source}, line {first + reader.line_num}: it has more cells than the table's first row; "
+                    f"put quotes around a cell that holds {delimiter!r}, or give the column a header"
+                )
+            row = row[:width] + [""] * (width - len(row))
+        cells += row
+        numbers.append(first + reader.line_num)
+    if row:
+        line = numbers[-2] + 1 if len(numbers) > 1 else first + 1
+        raise InputError(f"{source}, line {line}: a quotation mark is never closed")
+    if not numbers:
+        raise InputError(f"{source} has no table in its first {HEAD_ROWS} lines")
+    grid = np.fromiter(map(str.strip, cells), object, len(cells)).reshape(-1, width)
+    return pd.DataFrame(grid, np.array(numbers), dtype=object, copy=False)
 
 
 def _workbook_cells(content: bytes, path: FilePath, score: Score, sheet: str | None, usual_sheet: str) -> Cells:

@@ -9,15 +9,20 @@ import pandas as pd
 from pyisossa._errors import InputError, listed, unknown
 from pyisossa._files.layouts import COLUMNS, KINDS, header_score, labels, long_table
 from pyisossa._files.table import Aliases, Table, header_key, knowing
-from pyisossa._files.text import FilePath
+from pyisossa._files.text import FilePath, name_list
 from pyisossa._model.expression import is_number
 
 Samples: TypeAlias = FilePath | pd.DataFrame | Mapping[str, Any]
 ErrorModel = float | Mapping[str, Any]
 
 _SHEET_COLUMNS = {name: COLUMNS[name] for name in ("sample", "time", "experiment", "replicate")}
-_ISOCOR_COLUMNS = {"species": ("metabolite",), "mass": ("isotopologue",), "value": ("isotopologuefraction",)}
-_ISOCOR_COLUMNS |= {"sample": (), "derivative": ()}
+_ISOCOR_COLUMNS: Aliases = {
+    "species": ("metabolite",),
+    "mass": ("isotopologue",),
+    "value": ("isotopologuefraction",),
+    "sample": (),
+    "derivative": (),
+}
 _ACCUCOR_LABELS = {"C": ("clabel",), "H": ("dlabel", "hlabel"), "N": ("nlabel",)}
 _ACCUCOR_NOTES = {"formula": (), "adduct": ("adductname",), "group": ("metagroupid",), "label": ("isotopelabel",)}
 _WHAT_IS_MEASURED = ("experiment", "id", "species", "atoms", "kind", "time", "mass")
@@ -56,7 +61,7 @@ def read_measurements(
     table = Table.read(path, lambda row: known(row) + header_score(row), sheet)
     _refuse_other_formats(table, columns or {})
     _select(table, select)
-    ignore = _checked_ignore(ignore)
+    ignore = name_list(ignore, "ignore")
     found = table.find(COLUMNS, columns)
     frame = long_table(table, found, samples is not None, ignore)
     if kind is not None:
@@ -108,7 +113,7 @@ def read_isocor(
     frame = long_table(table, found, True, ())
     if "derivative" in frame:
         frame["id"] = (frame["species"] + " " + frame.pop("derivative").fillna("")).str.strip()
-    return _finish(frame.assign(correction=correction), table, samples, names, _checked_ignore(ignore), sd)
+    return _finish(frame.assign(correction=correction), table, samples, names, name_list(ignore, "ignore"), sd)
 
 
 def read_accucor(
@@ -133,7 +138,7 @@ def read_accucor(
     _expect(
         table, aliases, "an AccuCor result", "Compound and C_Label, D_Label or N_Label", ["species", *(elements or "C")]
     )
-    ignore = _checked_ignore(ignore)
+    ignore = name_list(ignore, "ignore")
     notes = [table.headers[found[name]] for name in _ACCUCOR_NOTES if name in found]
     frame = long_table(table, {name: found[name] for name in ("species", *elements)}, True, [*ignore, *notes])
     shifts = [pd.Series(labels(table, "mass", found[name]), table.rows.index, object) for name in elements]
@@ -166,13 +171,6 @@ def _refuse_other_formats(table: Table, columns: Mapping[str, str]) -> None:
         filled = table.rows.index[pd.notna(labels(table, "formula", keys["unlabelledatoms"]))]
         if len(filled):
             raise table.error(filled[0], "`unlabelled_atoms` is not used; add a column `formula` for the whole ion")
-
-
-def _checked_ignore(ignore: object) -> list[str]:
-    names = [ignore] if isinstance(ignore, str) else ignore
-    if not isinstance(names, Collection) or not all(isinstance(name, str) for name in names):
-        raise InputError("`ignore` must be a list of names")
-    return [" ".join(name.split()) for name in names]
 
 
 def _select(table: Table, select: object) -> None:

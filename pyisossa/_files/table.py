@@ -64,8 +64,12 @@ class Table:
         """Leaves out title rows, empty rows, comments and repeats of the header."""
         cells = read_cells(path, score, sheet, usual_sheet)
         grid = cells.rows.to_numpy()
-        wanted = (grid != "").any(axis=1) & ~(grid == grid[0]).all(axis=1)
-        wanted &= np.array([cell[:2] not in ("#", "# ", "##") for cell in grid[:, 0]])
+        wanted = np.ones(len(grid), dtype=bool)
+        header = grid[0].tolist()
+        for row, cell in enumerate(grid[:, 0].tolist()):
+            if not cell or cell[0] == "#" or cell == header[0]:
+                texts = grid[row].tolist()
+                wanted[row] = any(texts) and texts != header and cell[:2] not in ("#", "# ", "##")
         return cls(cells.source, [_unguarded(header) for header in grid[0]], cells.rows[wanted], cells.delimiter)
 
     @classmethod
@@ -124,7 +128,9 @@ class Table:
 
     def numbers(self, places: Sequence[int]) -> Floats:
         """The columns as an array (row, column), with NaN where a value is missing. They share a decimal mark."""
-        cells = ["nan" if cell in MISSING else cell for cell in self.rows[list(places)].to_numpy().ravel().tolist()]
+        cells = self.rows.to_numpy()[:, places].ravel().tolist()
+        if not MISSING.isdisjoint(cells):
+            cells = ["nan" if cell in MISSING else cell for cell in cells]
         marks = "".join(cells)
         doubtful = ""  # the marks that cannot be trusted in a number such as 1,234
         if "," in marks:
@@ -134,7 +140,7 @@ class Table:
         try:
             if "_" in marks or "," in doubtful or (doubtful and "." in marks):
                 raise ValueError
-            numbers = np.array([cell.replace(",", ".") for cell in cells] if doubtful else cells, dtype=float)
+            numbers = np.fromiter(map(float, (cell.replace(",", ".") for cell in cells) if doubtful else cells), float)
         except ValueError:
             numbers = np.empty(len(cells))
             for count, cell in enumerate(cells):
