@@ -25,6 +25,7 @@ class Status(IntEnum):
     STIFF = 6
     BAD_INITIAL_SHARE = 7
     POOL_FULL = 8
+    NO_STEADY_STATE = 9
 
 
 def available_variants() -> list[str]:

@@ -12,4 +12,5 @@ module status_mod
    integer, parameter, public :: STIFF = 6            ! an explicit method is held back by stability
    integer, parameter, public :: BAD_INITIAL_SHARE = 7
    integer, parameter, public :: POOL_FULL = 8        ! give the pool more room and call again
+   integer, parameter, public :: NO_STEADY_STATE = 9
 end module status_mod

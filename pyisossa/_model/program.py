@@ -21,6 +21,10 @@ class Functions(NamedTuple):
     initial_shares: Sequence[int]
     reported: Sequence[int]
 
+    def use_time(self, graph: Graph) -> bool:
+        """Whether the equations change with time, other than by jumps at breakpoints."""
+        return any(graph.depends[node] & ON_TIME for node in (*self.derivative, *self.coefficients))
+
 
 class Program:
     """`words` is the packed code. It has the derivative's Jacobian, and with `sensitivities` all partials."""
@@ -40,8 +44,7 @@ class Program:
             tables += [self._instructions(code), np.add(outputs, 1)]
             tables += self._partials(by_state, FIRST_STATE, set(code))
             tables += self._partials(by_parameter, graph.first_parameter, set(code))
-        uses_time = any(graph.depends[node] & ON_TIME for node in (*functions.derivative, *functions.coefficients))
-        header = (graph.n_states, n_pool_states, graph.n_parameters, uses_time)
+        header = (graph.n_states, n_pool_states, graph.n_parameters, functions.use_time(graph))
         self.words = pack(*header, self._instructions(sorted(self._static)), np.add(graph.breakpoints, 1), *tables)
         self._template = np.zeros(len(graph.nodes))
         self._template[list(graph.constants)] = list(graph.constants.values())

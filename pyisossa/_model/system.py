@@ -75,6 +75,7 @@ class System:
             [node for node, _ in self._initial_shares],
             [self._quantity(quantity) for quantity in reported],
         )
+        self.uses_time = self.functions.use_time(graph)
         self._programs: dict[bool, Program] = {}
 
     def program(self, sensitivities: bool = False) -> Program:
@@ -159,7 +160,12 @@ class System:
             return SolverError(
                 f"at t = {time:g}, {name} is negative or not a number. Check its formula and parameters{hint}"
             )
-        name = self.kinetics.state_names[culprit - 1]
+        name = self.kinetics.state_names[culprit - 1] if culprit else "the labelling"
+        if status == Status.NO_STEADY_STATE:
+            return SolverError(
+                f"there is no steady state: at t = {time:g}, {name} is still changing, or would be if a free "
+                "parameter changed. Give each pool an outflow that depends on its concentration"
+            )
         if status == Status.NEGATIVE_POOL:
             return SolverError(
                 f"at t = {time:g}, the pool {name} is empty and still being used up. "
