@@ -1,3 +1,6 @@
 """Fitting and uncertainty."""
 
-__all__: list[str] = []
+from pyisossa._fitting.comparison import compare_fits
+from pyisossa._fitting.fit import Fit
+
+__all__ = ["Fit", "compare_fits"]
