@@ -1,6 +1,9 @@
 """Problems whose predictions are a formula, so that fits and intervals can be checked against closed forms."""
 
+import contextlib
 import copy
+import os
+import signal
 from types import SimpleNamespace
 
 import numpy as np
@@ -92,3 +95,19 @@ def line_problem(seed=0, sd=0.1, **keywords):
 def decay_problem(seed=0, **keywords):
     measured = decay([5.0, 0.7]) + 0.05 * np.random.default_rng(seed).standard_normal(12)
     return FormulaProblem(decay, measured, 0.05, [1.0, 2.0], lower=0.0, **keywords)
+
+
+class KillsItsWorkerOnce:
+    """The decay formula. The first worker process to simulate it ten times records its id and kills itself."""
+
+    def __init__(self, marker):
+        self.marker, self.parent, self.calls = marker, os.getpid(), 0
+
+    def __call__(self, x):
+        self.calls += 1
+        if self.calls >= 10 and os.getpid() != self.parent:
+            with contextlib.suppress(FileExistsError):
+                with open(self.marker, "x") as file:
+                    file.write(str(os.getpid()))
+                os.kill(os.getpid(), signal.SIGKILL)
+        return decay(x)
