@@ -24,7 +24,7 @@ def covariance_limits(estimate: Estimate, quantities: Quantities, level: float) 
     own_errors = estimate.standard_errors(np.eye(len(x)))
     uncertain = estimate.region.logarithmic & np.isfinite(own_errors) & (z * own_errors > SYMMETRIC * x)
     roots = slopes @ estimate.root
-    for number in np.flatnonzero(uncertain & (own_errors > 0)):
+    for number in np.flatnonzero(uncertain & (own_errors > 0)).tolist():
         # The quantities that owe their error to this parameter, and rise in proportion to it.
         slope, error = slopes[:, number], own_errors[number]
         follows = (roots @ estimate.root[number] > FOLLOWS * errors * error) & (slope * error > 0.5 * errors)

@@ -63,7 +63,9 @@ class Evaluator:
         if x is None:
             return Point(np.empty(0), np.empty(0), math.inf)
         residuals = self._attempt(surface.residuals, x, "simulations")
-        return Point(x, np.empty(0), math.inf) if residuals is None else Point(x, residuals, residuals @ residuals)
+        return (
+            Point(x, np.empty(0), math.inf) if residuals is None else Point(x, residuals, float(residuals @ residuals))
+        )
 
     def first_point(self, surface: Residuals, x: Floats) -> Point:
         point = self.point(surface, x)

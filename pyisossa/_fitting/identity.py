@@ -25,9 +25,9 @@ def fingerprint(problem: Fittable, region: Region, x: Floats) -> str:
 @contextmanager
 def unfinished(problem: Fittable) -> Iterator[dict[str, Any]]:
     """A store of finished jobs, which the problem keeps if the run is interrupted and hands to the next run."""
-    finished = vars(problem).pop("_interrupted", {})
+    finished = problem.__dict__.pop("_interrupted", {})
     try:
         yield finished
     except BaseException:
-        vars(problem)["_interrupted"] = finished
+        problem.__dict__["_interrupted"] = finished
         raise

@@ -54,7 +54,7 @@ class Scanner:
 
     def _accepts(self, x: Floats) -> bool:
         point = Evaluator().point(self._problem, self._region.nearest(x))
-        return point.cost < math.inf and np.sum(point.residuals[: self._problem.n_data] ** 2) < self._limit
+        return point.cost < math.inf and float(np.sum(point.residuals[: self._problem.n_data] ** 2)) < self._limit
 
     def points(self, ends: list[list[float]]) -> Floats:
         """The estimate, and accepted parameter sets spread over each range."""

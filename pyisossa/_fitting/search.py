@@ -79,7 +79,8 @@ def _first_start(problem: Fittable, start: Any) -> Floats:
 
 def _progress(stack: ExitStack) -> Watcher:
     """Counts iterations. The bar is made late, since making it takes as long as a small fit's iteration."""
-    begun, bars = time.monotonic(), []
+    begun = time.monotonic()
+    bars: list[Any] = []
 
     def watch(cost: float) -> None:
         if not bars and time.monotonic() > begun + 0.2:
