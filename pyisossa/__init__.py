@@ -6,6 +6,8 @@ from pyisossa._files import *
 from pyisossa._fitting import *
 from pyisossa._model.model import Model
 from pyisossa._model.tracer import Tracer
+from pyisossa._problem.experiment import Experiment
+from pyisossa._problem.splines import Splines
 from pyisossa._run import Run, simulate
 
 __version__ = "0.1.0"

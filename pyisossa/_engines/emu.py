@@ -7,10 +7,13 @@ import numpy as np
 from pyisossa._engines.interface import Settings, Solution
 from pyisossa._engines.probe import Probe
 from pyisossa._engines.start import starting_point
-from pyisossa._engines.stiff import Integrator
+from pyisossa._engines.stiff import Integrator, direction_sizes
 from pyisossa._errors import InputError
 from pyisossa._kernels import Floats
 from pyisossa._model.system import System
+
+RELATIVE_STEP = 3e-4
+DIFFERENCING_RTOL = 1e-11
 
 
 class EmuEngine:
@@ -24,6 +27,20 @@ class EmuEngine:
 
     def solve(self, parameters: Floats, seeds: Floats | None = None) -> Solution:
         """With `seeds`, d parameter / d direction, the solution has sensitivities in those directions."""
-        rtol = self._settings.rtol
+        solution = self._run(parameters, seeds, self._settings.rtol)
+        if seeds is not None and solution.sensitivities is not None and self._system.jump_movers:
+            for direction in np.flatnonzero(seeds[self._system.jump_movers].any(axis=0)):
+                solution.sensitivities[:, :, direction] = self._difference(parameters, seeds[:, direction])
+        return solution
+
+    def _run(self, parameters: Floats, seeds: Floats | None, rtol: float) -> Solution:
         states = starting_point(self._system, parameters, seeds, rtol)
         return self._integrator.run(parameters, seeds, states, self._times, rtol, progress=self._settings.progress)
+
+    def _difference(self, parameters: Floats, seed: Floats) -> Floats:
+        """The sensitivity equations do not see a jump move, so such a direction is differenced: to second order,
+        and forwards only, since the parameter may be at a bound.
+        """
+        step = RELATIVE_STEP / direction_sizes(parameters, seed[:, None])[0]
+        here, near, far = (self._run(parameters + n * step * seed, None, DIFFERENCING_RTOL).values for n in range(3))
+        return (4 * near - 3 * here - far) / (2 * step)

@@ -83,7 +83,8 @@ class Integrator:
         values, slopes, packed_seeds = np.empty(n_values or 1), NOTHING, NOTHING
         if seeds is not None and n_groups:
             slopes = np.empty(n_values * LANES * n_groups or 1)
-            packed_seeds = np.concatenate([grouped(seeds), _direction_sizes(parameters, seeds, n_groups)])
+            unused = np.ones(-n_directions % LANES)
+            packed_seeds = np.concatenate([grouped(seeds), direction_sizes(parameters, seeds), unused])
         registers = self.system.program(n_groups > 0).registers(parameters)
         budget = max(1, min(NUMBERS_PER_SLICE // length, MAX_STEPS_TO_SETTLE // 5))
         arguments = (words, self.plan.numbers, registers, times, packed_seeds, states, np.empty(length), values, slopes)
@@ -110,10 +111,7 @@ class Integrator:
         return Solution(values[:n_values].reshape(len(times), -1), sensitivities, None, {"steps": steps})
 
 
-def _direction_sizes(parameters: Floats, seeds: Floats, n_groups: int) -> Floats:
+def direction_sizes(parameters: Floats, seeds: Floats) -> Floats:
     """How fast each direction moves the logarithm of a parameter: the unit for its sensitivities' error."""
-    sizes = np.ones(LANES * n_groups)
     magnitudes = np.abs(parameters)
-    relative = np.abs(seeds) / np.where(magnitudes > 1e-100, magnitudes, 1.0)[:, None]
-    sizes[: seeds.shape[1]] = relative.max(axis=0, initial=1e-100)
-    return sizes
+    return (np.abs(seeds) / np.where(magnitudes > 1e-100, magnitudes, 1.0)[:, None]).max(axis=0, initial=1e-100)

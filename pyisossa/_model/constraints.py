@@ -108,10 +108,16 @@ def eliminate(relations: Sequence[Relation], rank: Callable[[int], float]) -> di
     users: dict[int, set[int]] = defaultdict(set)
     for relation in sorted((r for r in relations if r.is_equality), key=lambda r: len(r.form)):
         row = substituted(relation.form, dependents)
-        candidates = [(rank(key), -abs(factor), key) for key, factor in row.items() if key != CONSTANT]
+        # Among equals the first named is solved for, as in "k2 = 2 * k1", unless its factor is too small to divide by.
+        small = 1e-3 * max((abs(factor) for key, factor in row.items() if key != CONSTANT), default=0.0)
+        candidates = [
+            (rank(key), abs(factor) < small, place, key)
+            for place, (key, factor) in enumerate(row.items())
+            if key != CONSTANT
+        ]
         if not candidates:
             continue  # redundant, or contradictory: the check of the values tells which
-        pivot = min(candidates)[2]
+        pivot = min(candidates)[-1]
         solved = add_multiple({}, -1 / row.pop(pivot), row)
         changed = [user for user in users.pop(pivot, ()) if pivot in dependents[user]]
         for user in changed:
@@ -129,7 +135,7 @@ def completed(values: Sequence[float], dependents: Mapping[int, Form]) -> list[f
         terms = [factor * (1.0 if key == CONSTANT else values[key]) for key, factor in form.items()]
         total = math.fsum(terms)
         result[number] = total if abs(total) > 1e-14 * sum(map(abs, terms)) else 0.0
-    return result
+    return [value + 0.0 for value in result]  # turns -0.0 into 0.0
 
 
 def _matrix(forms: Sequence[Form], width: int) -> tuple[Any, Floats]:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from pyisossa._errors import InputError, raise_problems, unknown
+from pyisossa._kernels import Floats
 from pyisossa._model.constraints import Relation, parse_constraint
 from pyisossa._model.equation import parse_equation
 from pyisossa._model.expression import is_number
@@ -133,6 +134,19 @@ class Model:
         """The fluxes of a balanced model from which all the others follow."""
         return tuple(name for name in self._flux_names() if self.find_parameter(name) not in self.dependent)
 
+    @property
+    def own_parameters(self) -> tuple[str, ...]:
+        """The names under `parameters`."""
+        return tuple(self._spec["parameters"])
+
+    def volume_of(self, pool: str) -> float | str:
+        """The volume of a pool's compartment, as it was written."""
+        return next((c["volume"] for c in self._spec["compartments"].values() if pool in c["species"]), 1.0)
+
+    def knows(self, name: str) -> bool:
+        """Whether the name is a parameter, variable or definition."""
+        return any(name in self._spec[key] for key in ("parameters", "variables", "definitions"))
+
     def _value(self, name: str) -> float:
         return float(self.values[self.find_parameter(name)])
 
@@ -147,6 +161,12 @@ class Model:
         fallback = {n: value for n, value in enumerate(self.values.tolist()) if n in independent or not unset}
         twin = copy.copy(self)
         twin._set(resolve(names, self.relations, given, fallback, independent))
+        return twin
+
+    def with_values(self, values: Floats) -> "Model":
+        """A copy with all of `values` replaced by numbers that already meet the relations."""
+        twin = copy.copy(self)
+        twin._set(Values(values.tolist(), self.dependent, ()))
         return twin
 
     def replace(self, **keys: Any) -> "Model":

@@ -1,6 +1,7 @@
 """A model and its tracers compiled together: all that an engine is given."""
 
 from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 from pyisossa._errors import InputError, SolverError, unknown
@@ -84,6 +85,17 @@ class System:
             sensitivities,
             lambda: Program(self.graph, self.functions, self.kinetics.n_pool_states, sensitivities),
         )
+
+    @cached_property
+    def jump_movers(self) -> list[int]:
+        """The parameters that can shift a jump in time: all of them, if a condition reads a state."""
+        graph = self.graph
+        nodes = graph.reachable([*self.functions.derivative, *self.functions.coefficients], g.VARYING)
+        conditions = [node for node in nodes if graph.nodes[node][0] in (g.LESS, g.LESS_EQUAL)]
+        if any(graph.depends[node] & g.ON_STATE for node in conditions):
+            return list(range(graph.n_parameters))
+        leaves = [node for node in graph.reachable(conditions, g.ON_PARAMETER) if graph.nodes[node][0] == g.LEAF]
+        return [leaf - graph.first_parameter for leaf in leaves]
 
     def _quantity(self, quantity: Quantity) -> int:
         kinetics = self.kinetics

@@ -76,11 +76,17 @@ class Tracer:
         self._keys = {key: _plain(value) for key, value in keys.items() if value is not None}
         self._identity = repr((self.phases, self.initial, self.abundance, self.initial_abundance))
 
+    def _compounds(self) -> list[Compound]:
+        tables = (self.initial, *self.phases.values())
+        return [compound for table in tables for mixture in table.values() for compound in mixture]
+
     @property
     def has_natural_abundance(self) -> bool:
-        mixtures = [mixture for table in (self.initial, *self.phases.values()) for mixture in table.values()]
-        abundances = {self.abundance, self.initial_abundance, *(c.abundance for m in mixtures for c in m)}
-        return abundances != {NO_ABUNDANCE}
+        return {self.abundance, self.initial_abundance, *(c.abundance for c in self._compounds())} != {NO_ABUNDANCE}
+
+    @property
+    def share_formulae(self) -> set[str]:
+        return {compound.share.strip() for compound in self._compounds() if isinstance(compound.share, str)}
 
     def to_dict(self) -> dict[str, Any]:
         """The keywords that build this tracer again."""

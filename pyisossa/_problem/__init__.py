@@ -1,0 +1,1 @@
+"""From a model and measurements to weighted residuals and their Jacobian."""

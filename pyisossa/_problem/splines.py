@@ -1,0 +1,199 @@
+"""Fluxes as B-splines in time, for networks whose rate laws are unknown.
+
+With fluxes of degree d, each pool is a spline of degree d + 1 whose coefficients, its "levels", differ by
+sums of flux coefficients. Fitting the levels keeps pools positive with plain bounds.
+"""
+
+import dataclasses
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from pyisossa._errors import InputError, listed
+from pyisossa._kernels import Floats
+from pyisossa._model.constraints import CONSTANT, Form, parse_constraint
+from pyisossa._model.expression import MAX_SPLINE_DEGREE, is_number
+from pyisossa._model.model import Model
+from pyisossa._problem.experiment import Experiment
+from pyisossa._problem.free import Bounds
+
+MAX_INTERVALS = 100
+LOWEST_LEVEL = 1e-4  # of the pool's initial size
+STARTING_TURNOVERS = 10  # of a typical pool over the experiment, if nothing sets the scale of the first guess
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Splines:
+    """Asks a `Problem` to fit every one-way flux as a curve in time, in place of the model's rates.
+
+    Parameters
+    ----------
+    knots : the number of intervals, which are placed at quantiles of the sampling times; or the times between them.
+    degree : 0 for steps, 1 for straight pieces, 2 or more for smooth curves.
+    smoothness : the weight of the penalty. At 1, a change between neighbouring coefficients as large as the
+        network's typical net flux costs as much as a residual of one standard deviation.
+    constant : reactions whose fluxes do not change.
+    """
+
+    knots: int | Sequence[float] = 4
+    degree: int = 2
+    smoothness: float = 2.0
+    constant: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.degree not in range(MAX_SPLINE_DEGREE + 1):
+            raise InputError(f"the degree of a spline is a whole number from 0 to {MAX_SPLINE_DEGREE}")
+        if not (is_number(self.smoothness) and self.smoothness >= 0):
+            raise InputError(f"smoothness must be 0 or more, not {self.smoothness!r}")
+        times = np.ravel(self.knots).tolist()
+        count = self.knots if isinstance(self.knots, int) else len(times) + 1
+        if not 1 <= count <= MAX_INTERVALS or not all(map(is_number, times)):
+            raise InputError(f"`knots` is a number of intervals from 1 to {MAX_INTERVALS}, or the times between them")
+        object.__setattr__(self, "knots", self.knots if isinstance(self.knots, int) else sorted(set(times)))
+        object.__setattr__(self, "constant", [self.constant] if isinstance(self.constant, str) else list(self.constant))
+
+
+class SplineModel:
+    """`model` has the splines as its rates; `free` names their coefficients and the pools' levels."""
+
+    def __init__(self, original: Model, experiments: Sequence[Experiment], splines: Splines) -> None:
+        spec = original.to_dict()
+        if "compartments" in spec:
+            raise InputError("spline fluxes need one constant volume; write the pools as amounts, without compartments")
+        for name in splines.constant:
+            original.network.find_reaction(name)
+        self._splines = splines
+        self._network = original.network
+        times = sorted({row.time for experiment in experiments for row in experiment.rows if row.time > 0})
+        if not times or math.isinf(times[-1]):
+            raise InputError("spline fluxes need measurements at finite times after 0")
+        self._knots = self._place_knots(times)
+        self._count = len(self._knots) - splines.degree - 1
+        steady = _steady_guess(original, spec, times[-1])
+        values = {name: value for name, value in self._starting_coefficients(steady)}
+        levels = {f"{pool}.level{k}": size for pool, size in original.pools.items() for k in range(1, self._count + 1)}
+        self.free: Bounds = {name: (LOWEST_LEVEL * size, math.inf) for name, size in levels.items()}
+        self.free |= dict.fromkeys(sorted(values, key=lambda name: ".reverse" not in name))
+        definitions = {
+            f"spline.{k}": f"bspline(min(t, {times[-1]!r}), {str(self._knots[k : k + splines.degree + 2])[1:-1]})"
+            for k in range(self._count)
+        }
+        changed = {
+            "reactions": {
+                name: self._reaction(name, spec["reactions"][name]["equation"]) for name in original.reactions
+            },
+            "parameters": spec.get("parameters", {}) | levels | values,
+            "definitions": spec.get("definitions", {}) | definitions,
+            "constraints": [*self._balances(), *self._constraints(steady, spec.get("constraints", ()))],
+        }
+        self.model = Model(**(spec | changed | {"fluxes": None, "steady_state": None}))
+        self._index_penalty()
+
+    def _place_knots(self, times: Sequence[float]) -> list[float]:
+        inner = self._splines.knots
+        if isinstance(inner, int):
+            inner = np.quantile([0.0, *times], np.arange(1, inner) / inner).tolist()
+        if not all(0 < time < times[-1] for time in inner):
+            raise InputError(f"knots must lie between 0 and the last measurement, at {times[-1]:g}")
+        ends = self._splines.degree + 1
+        return [0.0] * ends + list(map(float, inner)) + [times[-1] * (1 + 1e-9)] * ends  # a basis is zero at its end
+
+    def _directions(self, reaction: str) -> list[str]:
+        return ["forward", "reverse"][: 1 + self._network.equations[reaction].reversible]
+
+    def _coefficient(self, reaction: str, direction: str, k: int) -> str:
+        return f"{reaction}.{direction}{'' if reaction in self._splines.constant else k}"
+
+    def _net(self, reaction: str, k: int) -> str:
+        return "(" + " - ".join(f"`{self._coefficient(reaction, way, k)}`" for way in self._directions(reaction)) + ")"
+
+    def _starting_coefficients(self, steady: Model) -> Iterator[tuple[str, float]]:
+        values = steady.parameters
+        typical = math.sqrt(np.mean([values[f"{name}.net"] ** 2 for name in steady.reactions]))
+        for name in steady.reactions:
+            net = values[f"{name}.net"]
+            exchange = values.get(f"{name}.exchange", 0.0) or typical / 2 * (len(self._directions(name)) - 1)
+            for direction, sign in zip(self._directions(name), (1, -1), strict=False):
+                for k in range(self._count):
+                    yield self._coefficient(name, direction, k), exchange + max(sign * net, 0.0)
+
+    def _reaction(self, name: str, equation: str) -> dict[str, str]:
+        rates = [
+            f"`{name}.{direction}`"
+            if name in self._splines.constant
+            else " + ".join(f"`{name}.{direction}{k}` * spline.{k}" for k in range(self._count))
+            for direction in self._directions(name)
+        ]
+        return {"equation": equation, **dict(zip(("rate", "reverse_rate"), rates, strict=False))}
+
+    def _balances(self) -> Iterator[str]:
+        """The integral of basis function k is (knot[k + d + 1] - knot[k]) / (d + 1)."""
+        order = self._splines.degree + 1
+        for species, row in zip(self._network.species, self._network.stoichiometry, strict=False):
+            for k in range(self._count):
+                area = (self._knots[k + order] - self._knots[k]) / order
+                terms = [f"{area * amount!r} * {self._net(self._network.reactions[r], k)}" for r, amount in row.items()]
+                before = f"`{species.name}.{f'level{k}' if k else 'pool'}`"
+                yield f"`{species.name}.level{k + 1}` = {' + '.join([before, *terms])}"
+
+    def _constraints(self, steady: Model, texts: Sequence[str]) -> Iterator[str]:
+        """A relation among net fluxes that holds for each coefficient holds at every time."""
+        names = steady.kinetics.parameter_names
+
+        def written(form: Form, k: int) -> str:
+            symbols = {key: "1" if key == CONSTANT else f"`{names[key]}`" for key in form}
+            symbols |= {key: self._net(names[key][:-4], k) for key in form if key >= 0 and names[key].endswith(".net")}
+            return " + ".join(f"{factor!r} * {symbols[key]}" for key, factor in form.items()) or "0"
+
+        for text in texts:
+            for form, is_equality, _ in parse_constraint(text, steady.kinetics.parameter_index):
+                if exchanges := [names[key] for key in form if key >= 0 and names[key].endswith(".exchange")]:
+                    raise InputError(
+                        f"spline fluxes cannot keep the constraint on {listed(exchanges)}; remove {text!r}"
+                    )
+                yield from dict.fromkeys(
+                    f"{written(form, k)} {'=' if is_equality else '<='} 0" for k in range(self._count)
+                )
+
+    def _index_penalty(self) -> None:
+        def numbers(name: str, direction: str) -> list[int]:
+            return [self.model.find_parameter(self._coefficient(name, direction, k)) for k in range(self._count)]
+
+        unit = np.eye(len(self.model.values))
+        curves = {
+            name: [unit[numbers(name, way)] for way in self._directions(name)] for name in self._network.reactions
+        }
+        varying = [curve for name, pair in curves.items() if name not in self._splines.constant for curve in pair]
+        self._differences = np.concatenate([unit[:0], *(np.diff(curve, axis=0) for curve in varying)])
+        self._nets = np.concatenate([pair[0] - sum(pair[1:]) for pair in curves.values()])
+
+    def penalty(self, parameters: Floats) -> tuple[Floats, Floats]:
+        """Residuals, smoothness × (difference of neighbouring coefficients) / (root mean square net flux), and
+        their slopes in the parameters. The ratio has no unit, so it does not pull the fluxes towards zero.
+        """
+        nets = self._nets @ parameters
+        square = float(np.mean(nets**2)) + 1e-200
+        weighted = self._splines.smoothness / math.sqrt(square) * self._differences
+        residuals = weighted @ parameters
+        return residuals, weighted - np.outer(residuals, nets @ self._nets / (len(nets) * square))
+
+
+def _steady_guess(original: Model, spec: dict[str, Any], duration: float) -> Model:
+    """Constant, balanced fluxes to start from: the model's own if it gives them."""
+    if original.balanced and not original.unset:
+        return original
+    keys = {key: spec.get(key) for key in ("pools", "external", "elements", "parameters", "constraints", "fluxes")}
+    steady = Model(reactions={name: reaction["equation"] for name, reaction in spec["reactions"].items()}, **keys)
+    nets = {name: steady.parameters[name] for name in steady.free_fluxes if name.endswith(".net")}
+    size = max(map(abs, nets.values()), default=0.0)
+    if (
+        size == 0
+        or keys["fluxes"]
+        and any(keys["fluxes"].values())
+        or any(CONSTANT in r.form for r in steady.relations)
+    ):
+        return steady
+    factor = STARTING_TURNOVERS * float(np.median(list(steady.pools.values()))) / duration / size
+    return steady.with_parameters({name: factor * value for name, value in nets.items()})
