@@ -47,8 +47,7 @@ foreach variant, flags : variants
     install: true, subdir: 'pyisossa')
 endforeach
 
-caches = []
-foreach package : ['.', '_engines', '_engines/ssa', '_files', '_fitting', '_model', '_problem', '_report', 'examples', 'linear']
-  caches += package == '.' ? '__pycache__' : package / '__pycache__'
-endforeach
+list_caches = 'import pathlib; r = pathlib.Path("pyisossa"); print(*(p.parent.relative_to(r) / "__pycache__" for p in r.rglob("__init__.py")))'
+caches = run_command(py, '-c', 'import os, sys; os.chdir(sys.argv[1]); ' + list_caches, meson.project_source_root(),
+  check: true).stdout().split()
 install_subdir('pyisossa', install_dir: py.get_install_dir(), exclude_directories: caches)

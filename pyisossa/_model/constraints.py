@@ -10,11 +10,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyisossa._errors import InputError, SolverError, listed, unknown
+from pyisossa._errors import InputError, listed, unknown
 from pyisossa._kernels import Floats
 from pyisossa._model.expression import split_names
 
 CONSTANT = -1  # the key of a form's constant term
+LARGEST = 1e15  # that the linear-programming solver takes
 CANCELLED = 1e-11  # a sum this much smaller than its terms is a rounded zero
 SLACK = 1e-9  # how far a relation may be off, relative to its terms
 
@@ -55,8 +56,8 @@ def parse_constraint(text: str, index: Mapping[str, int]) -> Iterator[Relation]:
         if isinstance(relation, ast.Gt | ast.GtE):
             left, right = right, left
         form = add_multiple(dict(left), -1.0, right)
-        if not all(map(math.isfinite, form.values())):
-            raise InputError("its numbers are too large")
+        if not all(abs(factor) < LARGEST for factor in form.values()):
+            raise InputError(f"its numbers must be below {LARGEST:g}")
         yield Relation(form, isinstance(relation, ast.Eq), " ".join(text.split()))
 
 
@@ -189,5 +190,5 @@ def interior_point(relations: Sequence[Relation], n_parameters: int, size: float
     equalities = _matrix([r.form for r in relations if r.is_equality], width)
     answer = linprog(cost, *_matrix(forms, width), *equalities, bounds=bounds)
     if not answer.success:
-        raise SolverError(f"found no fluxes that meet the constraints ({answer.message})")
+        raise InputError("found no fluxes that meet the constraints; look for extremely large or small numbers")
     return answer.x[:n_parameters]

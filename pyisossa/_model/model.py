@@ -36,7 +36,7 @@ class Model:
     each variable and, if it is balanced, "pgi.net" and "pgi.exchange" for each reaction.
     """
 
-    def __init__(self, **keys: Any) -> None:
+    def __init__(self, /, **keys: Any) -> None:
         problems: list[str] = []
         spec = self._spec = normalise(keys, problems)
         equations = {}
@@ -169,7 +169,7 @@ class Model:
         twin._set(Values(values.tolist(), self.dependent, ()))
         return twin
 
-    def replace(self, **keys: Any) -> "Model":
+    def replace(self, /, **keys: Any) -> "Model":
         """A new model with these keys in place of the present ones."""
         return Model(**(self.to_dict() | keys))
 

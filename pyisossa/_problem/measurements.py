@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pyisossa._errors import MOST_PROBLEMS_SHOWN, InputError, unknown
+from pyisossa._errors import MOST_PROBLEMS_SHOWN, InputError, listed, unknown
 from pyisossa._model.equation import MAX_ATOMS
 from pyisossa._model.isotopes import STATES
 
@@ -58,6 +58,8 @@ def read_rows(table: Any, problems: list[str]) -> list[Measurement]:
     columns = {str(name).strip().lower(): values for name, values in table.items()}
     if absent := [name for name in ("species", "time", "value") if name not in columns]:
         raise InputError(f"the measurements have no column {absent[0]!r}; they need species, time, mass, value and sd")
+    if "experiment" in columns and len(names := set(np.ravel(columns["experiment"]).astype(str).tolist())) > 1:
+        raise InputError(f"the table holds the experiments {listed(sorted(names))}; give each Experiment its own rows")
     length = max(len(values) for values in columns.values() if not pd.api.types.is_scalar(values))
 
     def column(name: str, read: Any) -> list[Any]:

@@ -69,6 +69,7 @@ class Objective:
             bounds = (self._measured_pools() if self._asked is None else self._asked) | self._curves.free
         self._free = FreeParameters(self._simulated, self.experiments, self.labels, bounds)
         self.names = self._free.names
+        self.start = self._free.start.copy()
         self._observers = [
             Observer(self._simulated, each, f"the measurements of experiment {label}")
             for each, label in zip(self.experiments, self.labels, strict=True)
@@ -123,10 +124,6 @@ class Objective:
         return any(batch.settings.method == "ssa" for batch, _ in self._batches)
 
     @property
-    def start(self) -> Floats:
-        return self._free.start.copy()
-
-    @property
     def lower(self) -> Floats:
         return self._free.limits[0].copy()
 
@@ -134,7 +131,7 @@ class Objective:
     def upper(self) -> Floats:
         return self._free.limits[1].copy()
 
-    @property
+    @cached_property
     def inequalities(self) -> tuple[Floats, Floats]:
         """A and b, such that A @ x <= b must hold beside the bounds."""
         return self._free.limits[2]

@@ -1,0 +1,1 @@
+"""FluxML files as problems."""
