@@ -21,6 +21,7 @@ class FormulaProblem:
     """Has the attributes of an Objective. `flux(x, times)` is its one reaction, and `noise` imitates the SSA's."""
 
     n_scale_factors = 0
+    splines = None
     fit = fit_objective
     model = SimpleNamespace(
         reactions=("v",), balanced=False, network=SimpleNamespace(equations={"v": SimpleNamespace(reversible=True)})

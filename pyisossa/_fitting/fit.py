@@ -14,6 +14,7 @@ from pyisossa._errors import InputError, listed
 from pyisossa._fitting.interface import Fittable, check_seed, check_share
 from pyisossa._fitting.jobs import JobOptions, Runner
 from pyisossa._fitting.quantities import Fluxes, Names, Parameters
+from pyisossa._fitting.schedule import measured_span
 from pyisossa._model.model import Model
 
 if TYPE_CHECKING:
@@ -273,9 +274,11 @@ class Fit:
         self, times: Any = None, method: str = "covariance", level: float = 0.95, **choices: Any
     ) -> "Figure":
         """The result of `flux_bands`, which takes the same arguments; by default over the time of the measurements."""
-        from pyisossa._fitting.plots import measured_span, plot_bands
+        from pyisossa._fitting.plots import plot_bands
 
-        times = measured_span(self) if times is None else times
+        if times is None:
+            constant = self.problem.model.balanced and self.problem.splines is None
+            times = [math.inf] if constant else measured_span(self.problem, 41)
         return plot_bands(self.flux_bands(times, method, level, **choices), choices.get("direction", "net"))
 
     def plot_profiles(self, names: Names = None, level: float = 0.95, **options: Unpack[JobOptions]) -> "Figure":

@@ -61,25 +61,25 @@ class Fluxes:
 
     def __init__(self, problem: Fittable, times: Any, reactions: Names, direction: str, experiment: int | str) -> None:
         model = problem.model
-        self._problem, self._direction, self._experiment = problem, direction, experiment
+        self._problem, self.direction, self._experiment = problem, direction, experiment
         self._places = places("reaction", reactions, model.reactions)
         self.times = checked_times(times)
         self.names = [model.reactions[place] for place in self._places]
         self.label: list[Any] = ["fluxes", self.names, self.times, direction, experiment]
         self.series_length = len(self.times)
-        self.linear = model.balanced and direction == "net"
+        self.linear = model.balanced and problem.splines is None and direction == "net"
         signed = [direction == "net" and model.network.equations[name].reversible for name in self.names]
         self.least = np.repeat(np.where(signed, -np.inf, 0.0), len(self.times))
 
     def one(self, number: int) -> "Fluxes":
         reaction, time = divmod(number, len(self.times))
-        return Fluxes(self._problem, self.times[time], self.names[reaction], self._direction, self._experiment)
+        return Fluxes(self._problem, self.times[time], self.names[reaction], self.direction, self._experiment)
 
     def values(self, x: Floats) -> Floats:
-        return self._problem.fluxes(x, self.times, self._experiment, self._direction)[:, self._places].T.ravel()
+        return self._problem.fluxes(x, self.times, self._experiment, self.direction)[:, self._places].T.ravel()
 
     def slopes(self, x: Floats) -> Floats:
-        slopes = self._problem.fluxes(x, self.times, self._experiment, self._direction, slopes=True)[1]
+        slopes = self._problem.fluxes(x, self.times, self._experiment, self.direction, slopes=True)[1]
         return slopes[:, self._places].swapaxes(0, 1).reshape(len(self.least), len(x))
 
     def loose(self, region: "Region", x: Floats, lower: Floats, upper: Floats) -> Any:
