@@ -1,7 +1,8 @@
 """The part of FluxML that is supported, and a parsed document that holds nothing else."""
 
 import math
-from xml.etree.ElementTree import Element, ParseError
+from xml.etree.ElementTree import Element, ParseError, fromstring
+from xml.parsers import expat
 
 from pyisossa._errors import InputError
 
@@ -45,19 +46,25 @@ _NOTES = {"info", "annotation", "comment", "mlabel", "dlabel"}  # for people; th
 
 def parse_document(content: bytes) -> Element:
     """The root element, with namespaces and notes removed. Nothing is fetched and no entity is expanded."""
-    from defusedxml import DefusedXmlException, ElementTree
-
+    content = content.lstrip()
+    guard = expat.ParserCreate()
+    guard.StartDoctypeDeclHandler = _refuse_doctype  # entities can be declared nowhere else
     try:
-        root = ElementTree.fromstring(content.lstrip(), forbid_dtd=True)
-    except DefusedXmlException:
-        raise InputError("a DOCTYPE or entity is not accepted; remove it and write the text out") from None
-    except (ParseError, LookupError, ValueError) as error:
+        guard.Parse(content, True)
+        root = fromstring(content)
+    except InputError:
+        raise
+    except (expat.ExpatError, ParseError, LookupError, ValueError) as error:
         raise InputError(f"this is not well-formed XML ({error})") from None
     root.tag = root.tag.rpartition("}")[2]
     if root.tag != "fluxml":
         raise InputError(f"this is no FluxML file: it begins with <{root.tag[:40]}>")
     _check(root)
     return root
+
+
+def _refuse_doctype(*declaration: object) -> None:
+    raise InputError("a DOCTYPE or entity is not accepted; remove it and write the text out")
 
 
 def _check(element: Element) -> None:

@@ -189,6 +189,6 @@ def row_problem(row: Measurement) -> str | None:
         return "the value is infinite"
     if not 0 < row.sd < math.inf:
         return f"the standard deviation is {row.sd:g}; give a positive `sd`, or the experiment's `sd_floor`"
-    if row.kind in ("fraction", "enrichment") and not row.scale and row.value > 1.1 + min(6 * row.sd, 0.5):
+    if row.kind in ("fraction", "enrichment") and row.scale is None and row.value > 1.1 + min(6 * row.sd, 0.5):
         return f"{row.value:g} is no fraction; divide percentages by 100, or use scale=True for peak areas"
     return None
