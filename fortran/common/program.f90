@@ -12,9 +12,9 @@ module program_mod
    !> Conditions on time read this register instead, so a solver can say which side of a jump it is on.
    integer, parameter, public :: SIDE_REGISTER = 2
 
-   integer, parameter :: OP_ADD = 1, OP_SUBTRACT = 2, OP_MULTIPLY = 3, OP_DIVIDE = 4, OP_POWER = 5, OP_MAX = 6
-   integer, parameter :: OP_MIN = 7, OP_LESS = 8, OP_LESS_EQUAL = 9, OP_SELECT = 10, OP_EXP = 11, OP_LOG = 12
-   integer, parameter :: OP_SQRT = 13, OP_SIN = 14, OP_COS = 15, OP_TANH = 16
+   integer, parameter, public :: OP_ADD = 1, OP_SUBTRACT = 2, OP_MULTIPLY = 3, OP_DIVIDE = 4, OP_POWER = 5
+   integer, parameter, public :: OP_MAX = 6, OP_MIN = 7, OP_LESS = 8, OP_LESS_EQUAL = 9, OP_SELECT = 10
+   integer, parameter, public :: OP_EXP = 11, OP_LOG = 12, OP_SQRT = 13, OP_SIN = 14, OP_COS = 15, OP_TANH = 16
 
    !> Non-zero partial derivatives, by output: entries start(i) to start(i + 1) - 1 belong to output i.
    type :: partials_t
