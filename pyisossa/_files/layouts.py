@@ -58,8 +58,7 @@ def long_table(table: Table, found: Mapping[str, int], by_sample: bool, ignore: 
     # A row with a single cell is a heading or a footnote: it cannot both name something and give its value.
     table.rows = table.rows[(table.rows.to_numpy() != "").sum(axis=1) > 1]
     if table.rows.empty:
-        table.require(found, "species", "value")
-        raise InputError(f"{table.source} has headers but no measurements")
+        raise InputError(f"{table.source} has no measurements under its headers")
     if "value" in found:
         kind = KINDS.get(header_key(table.headers[found["value"]]))
         implied = {"kind": kind} if kind and "kind" not in found and "mass" not in found else {}

@@ -60,7 +60,7 @@ def read_measurements(
     known = knowing(COLUMNS, columns)
     table = Table.read(path, lambda row: known(row) + header_score(row), sheet)
     _refuse_other_formats(table, columns or {})
-    _select(table, select)
+    table.select(select)
     ignore = name_list(ignore, "ignore")
     found = table.find(COLUMNS, columns)
     frame = long_table(table, found, samples is not None, ignore)
@@ -97,7 +97,7 @@ def read_isocor(
     and "partial" if it was not, which is its default. The file does not say.
     """
     table = Table.read(path, knowing(_ISOCOR_COLUMNS), sheet)
-    _select(table, select)
+    table.select(select)
     found = _expect(
         table,
         _ISOCOR_COLUMNS,
@@ -132,7 +132,7 @@ def read_accucor(
     """
     aliases = {"species": ("compound",)} | _ACCUCOR_LABELS | _ACCUCOR_NOTES
     table = Table.read(path, knowing(aliases), sheet, usual_sheet="Normalized")
-    _select(table, select)
+    table.select(select)
     found = table.find(aliases)
     elements = [element for element in _ACCUCOR_LABELS if element in found]
     _expect(
@@ -171,21 +171,6 @@ def _refuse_other_formats(table: Table, columns: Mapping[str, str]) -> None:
         filled = table.rows.index[pd.notna(labels(table, "formula", keys["unlabelledatoms"]))]
         if len(filled):
             raise table.error(filled[0], "`unlabelled_atoms` is not used; add a column `formula` for the whole ion")
-
-
-def _select(table: Table, select: object) -> None:
-    if not isinstance(select, Mapping | None):
-        raise InputError('`select` gives the cells to keep by column, as in {"strain": "WT"}')
-    for header, wanted in (select or {}).items():
-        place = table.place_of(str(header))
-        choices = list(wanted) if isinstance(wanted, list | tuple | set) else [wanted]
-        numeric = all(map(is_number, choices))
-        cells = pd.Series(table.numbers([place])[:, 0] if numeric else table.text(place))
-        choices = choices if numeric else [str(choice).strip() for choice in choices]
-        for choice in choices:
-            if not (cells == choice).any():
-                raise InputError(f"{table.source}: {unknown(str(header), choice, map(str, cells.unique()))}")
-        table.rows = table.rows[cells.isin(choices).to_numpy()]
 
 
 def _finish(

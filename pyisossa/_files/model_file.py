@@ -1,6 +1,7 @@
 """Model files in TOML."""
 
-from pyisossa._files.text import FilePath, blaming, read_toml
+from pyisossa._errors import InputError
+from pyisossa._files.text import FilePath, blaming, plain, read_toml, write_atomically
 from pyisossa._model.model import Model
 
 
@@ -9,3 +10,12 @@ def read_model(path: FilePath) -> Model:
     keys = read_toml(path)
     with blaming(path):
         return Model(**keys)
+
+
+def write_model(model: Model, path: FilePath) -> None:
+    """Write a model, wherever it came from, as a TOML file to edit and to read with `read_model`."""
+    import tomli_w
+
+    if not isinstance(model, Model):
+        raise InputError("write_model takes a Model and then the name of the file")
+    write_atomically(path, tomli_w.dumps(plain(model.to_dict())).encode())

@@ -22,7 +22,8 @@ _NAME_HEADERS = ("name", "id", "rxnid", "reactionid", "reactionname", "rxnname",
 _COLUMNS = {"name": _NAME_HEADERS, "equation": ()}
 _DEAD_END = "in one reversible reaction only (if that is meant, give its size in `pools`)"
 _NAMED = re.compile(r"([^\s:()]++)\s*+:\s*+(.*)", re.DOTALL)
-_MEANT_AS_EQUATION = re.compile(r"[-=]\s?>|<\s?[-=]|[→↔⇌]|\(\w+\).*[-=>].*\(\w+\)|\S [>=] \S")
+_MEANT_AS_EQUATION = re.compile(r"[-=]\s?>|<\s?[-=]|[→↔⇌]|\(\w+\).*[-+=>].*\(\w+\)|\S [>=] \S")
+_EQUATION_HEADER = re.compile("equation|eqn|reaction|rxn|formula|transition|stoichiometry|map", re.IGNORECASE)
 _OUTSIDE = re.compile(r".+[._](?:x|e|ex|ext|extra|out|in|src|snk|source|sink|media|medium)", re.IGNORECASE)
 
 
@@ -106,14 +107,7 @@ def _with_header(cells: Cells, columns: Mapping[str, str] | None) -> tuple[Table
     candidates = [place for place, cell in enumerate(first) if _is_equation(cell)]
     if not candidates:
         raise InputError(f'{cells.source} has no reaction such as "A (abc) -> B (cba)"; the arrows are -> and <->')
-    above = [(line, row) for line, row in enumerate(cells.above, 1) if any(row) and not row[0].startswith("%")]
-    for line, row in above:
-        if not row[0].startswith("#") and any(
-            _MEANT_AS_EQUATION.search(cell[:1000]) for cell in row[candidates[0] :][:1] or row
-        ):
-            with blaming(f"{cells.source}, line {line}"):
-                parse_equation(_split_name(max(row, key=len))[1])
-    header = next((row for _, row in reversed(above) if sum(map(bool, row)) > 1), [])
+    header = _header_above(cells, candidates[0])
     table = Table(cells.source, (header + [""] * len(first))[: len(first)], cells.rows)
     keys = [header_key(cell) for cell in table.headers]
     places = table.find(dict.fromkeys(_COLUMNS, ()), columns) if columns else {}
@@ -132,6 +126,25 @@ def _with_header(cells: Cells, columns: Mapping[str, str] | None) -> tuple[Table
         ]
         places |= {"name": named[0]} if named else {}
     return table, places
+
+
+def _header_above(cells: Cells, place: int) -> list[str]:
+    """A first reaction that cannot be read must not pass for a header or a title."""
+    header: list[str] = []
+    headed = False
+    for line, row in enumerate(cells.above, 1):
+        if not any(row) or row[0].startswith(("%", "# ")):
+            continue
+        cell, several = row[min(place, len(row) - 1)], sum(map(bool, row)) > 1
+        telling = several and bool(_EQUATION_HEADER.search(cell))
+        if not row[0].startswith("#") and (
+            _MEANT_AS_EQUATION.search(cell[:1000]) or (headed and several and cell and not telling)
+        ):
+            with blaming(f"{cells.source}, line {line}"):
+                parse_equation(_split_name(cell)[1])
+        if telling or (several and not headed):
+            header, headed = row, telling
+    return header
 
 
 def _sort_species(

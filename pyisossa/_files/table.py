@@ -11,6 +11,7 @@ from pyisossa._errors import InputError, listed, unknown
 from pyisossa._files.cells import Score, read_cells
 from pyisossa._files.text import FilePath
 from pyisossa._kernels import Floats
+from pyisossa._model.expression import is_number
 
 Aliases = Mapping[str, Collection[str]]  # for each of our columns, the keys of other headers that mean it
 
@@ -116,6 +117,21 @@ class Table:
                 f"{self.source} has no column {' or '.join(f'`{name}`' for name in missing)}; its headers are "
                 f'{headers}. Rename one, or say which it is with columns = {{{missing[0]} = "..."}}'
             )
+
+    def select(self, select: object) -> None:
+        """Keep the rows that have one of the wanted cells under each of these headers."""
+        if not isinstance(select, Mapping | None):
+            raise InputError('`select` gives the cells to keep by column, as in {"strain": "WT"}')
+        for header, wanted in (select or {}).items():
+            place = self.place_of(str(header))
+            choices = list(wanted) if isinstance(wanted, list | tuple | set) else [wanted]
+            numeric = all(map(is_number, choices))
+            cells = pd.Series(self.numbers([place])[:, 0] if numeric else self.text(place))
+            choices = choices if numeric else [str(choice).strip() for choice in choices]
+            for choice in choices:
+                if not (cells == choice).any():
+                    raise InputError(f"{self.source}: {unknown(str(header), choice, map(str, cells.unique()))}")
+            self.rows = self.rows[cells.isin(choices).to_numpy()]
 
     def text(self, place: int, required: bool = False) -> Any:
         """A column's cells, as an array. Runs of spaces count as one."""

@@ -1,10 +1,11 @@
 """Users' files as bytes, text and TOML, and writing that never leaves half a file."""
 
 import importlib
+import math
 import os
 import tomllib
 import uuid
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,9 @@ FilePath = str | os.PathLike[str]
 
 MAX_BYTES = 256 * 2**20
 MAX_TOML_BYTES = 16 * 2**20
-# What spreadsheets and editors write. Among all code pages, a lone "µ" in a short file is anybody's guess.
-ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+# What spreadsheets and editors write, likeliest first. Ranked by language, "µM" passes for Chinese and "Δpgi" for
+# Windows text.
+ENCODINGS = ["ascii", "utf_8", "utf_32", "utf_16", "cp1252", "utf_16_le"]
 
 
 def as_path(path: object) -> Path:
@@ -39,7 +41,8 @@ def read_bytes(path: FilePath, limit: int = MAX_BYTES) -> bytes:
 def decode(content: bytes, path: FilePath) -> str:
     from charset_normalizer import from_bytes
 
-    decoded = from_bytes(content, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False).best()
+    readings = from_bytes(content, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False)
+    decoded = min(readings, key=lambda text: ("\0" in str(text), ENCODINGS.index(text.encoding)), default=None)
     if decoded is None:
         raise InputError(f"{path} is not text in an encoding that can be read; save it as UTF-8")
     return str(decoded).replace("\r\n", "\n").replace("\r", "\n")
@@ -80,6 +83,14 @@ def import_extra(module: str, extra: str) -> Any:
         return importlib.import_module(module)
     except ImportError:
         raise InputError(f'this file needs the package {module}: pip install "pyisossa[{extra}]"') from None
+
+
+def plain(value: Any) -> Any:
+    """The same data in Python's own types, without arrays, tuples or NumPy's numbers."""
+    if isinstance(value, Mapping):
+        return {str(key): plain(inner) for key, inner in value.items()}
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return [plain(inner) for inner in value] if isinstance(value, list | tuple | range) else value
 
 
 def write_atomically(path: FilePath, content: bytes) -> None:

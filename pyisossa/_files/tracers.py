@@ -34,6 +34,8 @@ def read_tracers(
     table = Table.read(path, knowing(_COLUMNS, columns), sheet)
     found = table.find(_COLUMNS, columns)
     table.require(found, "experiment", "species", "atoms", "purity", "share")
+    if table.rows.empty:
+        raise InputError(f"{table.source} has no tracers under its headers")
     shares = table.numbers([found.pop("share")])[:, 0]
     texts = {name: table.text(place, required=name != "label") for name, place in found.items()}
     inputs: dict[str, Any] = defaultdict(lambda: defaultdict(lambda: {"unlabelled": REST}))
