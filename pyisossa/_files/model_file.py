@@ -14,8 +14,12 @@ def read_model(path: FilePath) -> Model:
 
 def write_model(model: Model, path: FilePath) -> None:
     """Write a model, wherever it came from, as a TOML file to edit and to read with `read_model`."""
-    import tomli_w
-
     if not isinstance(model, Model):
         raise InputError("write_model takes a Model and then the name of the file")
-    write_atomically(path, tomli_w.dumps(plain(model.to_dict())).encode())
+    write_atomically(path, model_text(model).encode())
+
+
+def model_text(model: Model) -> str:
+    import tomli_w
+
+    return tomli_w.dumps(plain(model.to_dict()))

@@ -71,7 +71,7 @@ def test_no_reaction_is_lost_in_silence(tmp_path, content, message):
     [
         ("B.m -> ALA", "ALA cannot balance, being made but never used", {"reactions": {"biomass": "ALA ->"}}),
         ("CO2 + B.m -> P.ext", "CO2 cannot balance, being used but never made", {"external": ["CO2"]}),
-        ("B.m <-> LAC", "LAC cannot balance, being in one reversible", {"pools": {"LAC": 5}}),
+        ("B.m (ab) <-> LAC (ab)", "LAC cannot balance, being in one reversible", {"pools": {"LAC": 5}}),
         ("B.m -> NAD\nNAD <-> NADH\nNADH -> NAD", "R4 can carry no flux while NAD, NADH must", {"external": ["NAD"]}),
     ],
 )
@@ -123,6 +123,8 @@ def test_the_cnecator_sample_lacks_its_biomass_reaction(data):
     with pytest.raises(iso.InputError, match=r"GLU, PRO, .* PHB_B cannot balance.*biomass"):
         iso.read_reactions(path)
     sinks = "GLU PRO ARG ASP ALA SER CYS GL THR MET LYS VAL LEU ILE PHE TYR TRP HIS"
-    model = iso.read_reactions(path, external=["CO2", "PHB_B"], reactions={"growth": sinks.replace(" ", " + ") + " ->"})
+    model = iso.read_reactions(
+        path, external=["CO2", "PHB_B"], reactions={"growth": sinks.replace(" ", " + ").replace("GL ", "3 GL ") + " ->"}
+    )
     assert len(model.reactions) == 75
     assert equations(model)["R20"] == "AKG (abcde) -> 0.5 SUCOA (bcde) + 0.5 SUCOA (edcb) + CO2 (a)"
