@@ -21,7 +21,7 @@ module isotopomers_mod
       integer(int32), pointer, contiguous :: inputs(:, :) => null()     ! target, length, coefficient, numbers
       integer(int32), pointer, contiguous :: marginals(:, :) => null()  ! target, source, kept, summed, two tables
       integer(int32), pointer, contiguous :: pairs(:, :) => null()      ! target, two sources, their lengths
-      integer(int32), pointer, contiguous :: gains(:, :) => null()      ! pool, step, number, 2 × (source, length, table)
+      integer(int32), pointer, contiguous :: gains(:, :) => null()      ! pool, step, number, 2 × (source, size, table)
       integer(int32), pointer, contiguous :: losses(:, :) => null()     ! pool, step, number
       integer(int32), pointer, contiguous :: probes(:, :) => null()     ! pool, table of columns
       integer(int32), pointer, contiguous :: tables(:) => null()
@@ -55,7 +55,8 @@ contains
       call take(reader, self%tables)
       self%numbers => numbers
       n = size(self%pools, 2)
-      allocate (self%x(n_fractions), self%inflow(n), self%outflow(n), self%scale(n), self%is_empty(n), stat=failed)
+      allocate (self%inflow(n), self%outflow(n), self%scale(n), self%is_empty(n))
+      allocate (self%x(n_fractions), stat=failed)
       if (failed /= 0) call self%fail(OUT_OF_MEMORY, 0)
    end subroutine load_plan
 
@@ -191,7 +192,7 @@ contains
          last = first + self%pools(2, p) - 1
          arriving = sum(gained(first:last))
          if (.not. arriving > 0) cycle
-         if (any(abs(gained(first:last)/arriving - self%x(first:last)) > 1.0e-4_real64*self%rtol + ROUNDING)) restless = p
+         if (any(abs(gained(first:last)/arriving - self%x(first:last)) > self%rtol/10000 + ROUNDING)) restless = p
          self%x(first:last) = gained(first:last)/arriving
       end do
    end subroutine settle_empty_pools

@@ -54,7 +54,10 @@ contains
 
       self%horizon = horizon
       self%most_steps = int(most_steps, int64)
-      allocate (self%y(n), self%y_start(n), self%trial(n), self%k(n, 7), stat=failed)
+      allocate (self%k(n, 7), stat=failed)
+      if (failed == 0) allocate (self%y(n), stat=failed)
+      if (failed == 0) allocate (self%y_start(n), stat=failed)
+      if (failed == 0) allocate (self%trial(n), stat=failed)
       if (failed /= 0) call ode%fail(OUT_OF_MEMORY, 0)
    end subroutine prepare
 

@@ -1,5 +1,6 @@
 """What the DSA and the SSA share in calling their kernels."""
 
+from time import monotonic
 from typing import Any, Self
 
 from pyisossa._engines.start import initial_states
@@ -8,6 +9,8 @@ from pyisossa._kernels import Floats, Status
 from pyisossa._model.graph import FIRST_STATE
 from pyisossa._model.system import System
 from pyisossa._progress import progress_bar
+
+BAR_AFTER_SECONDS = 0.2
 
 
 def starting_registers(system: System, parameters: Floats) -> Floats:
@@ -32,14 +35,17 @@ def failure(system: System, method: str, status: int, time: float, culprit: int)
 
 
 class LateProgress:
-    """A progress bar that costs nothing unless a kernel pauses."""
+    """A progress bar that costs nothing until a run has lasted a while."""
 
     def __init__(self, total: float, description: str, show: bool) -> None:
         self._arguments = (total, description, show)
         self._bar: Any = None
+        self._due = monotonic() + BAR_AFTER_SECONDS
 
     def reach(self, done: float) -> None:
         if self._bar is None:
+            if monotonic() < self._due:
+                return
             self._bar = progress_bar(*self._arguments)
         self._bar.update(min(done, self._arguments[0]) - self._bar.n)
 
