@@ -1,11 +1,10 @@
 """SBML kinetic models, read through python-libsbml, with atom maps given alongside."""
 
-import io
 import math
 import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
-from xml.etree.ElementTree import ParseError
+from xml.parsers import expat
 
 from pyisossa._errors import InputError, raise_problems, unknown
 from pyisossa._files.reactions import net_amounts, read_equations
@@ -74,18 +73,26 @@ def _read_maps(atom_maps: Any) -> dict[str, Equation]:
 
 
 def _check_xml(text: str) -> None:
-    from defusedxml import DefusedXmlException
-    from defusedxml.ElementTree import iterparse
+    children = [0]  # of each open element
 
-    depth = 0
+    def start(tag: str, attributes: object) -> None:
+        children[-1] += 1
+        children.append(0)
+        if len(children) > MAX_DEPTH:
+            raise InputError(f"it is over the limit of {MAX_DEPTH} nested elements")
+
+    def end(tag: str) -> None:
+        if children.pop() > MAX_TERMS and tag.endswith("apply"):
+            raise InputError(f"a sum or product is over the limit of {MAX_TERMS:,} terms")
+
+    def doctype(*declaration: object) -> None:
+        raise InputError("a DOCTYPE can declare entities, which are not expanded; remove it")
+
+    parser = expat.ParserCreate()
+    parser.StartElementHandler, parser.EndElementHandler, parser.StartDoctypeDeclHandler = start, end, doctype
     try:
-        for event, element in iterparse(io.StringIO(text), ("start", "end")):
-            depth += 1 if event == "start" else -1
-            if depth > MAX_DEPTH or (element.tag.endswith("}apply") and len(element) > MAX_TERMS):
-                raise InputError(f"it is over the limit of {MAX_DEPTH} nested elements or {MAX_TERMS:,} terms in a sum")
-    except DefusedXmlException:
-        raise InputError("it declares XML entities, which are not expanded; write them out") from None
-    except ParseError as error:
+        parser.Parse(text, True)
+    except expat.ExpatError as error:
         raise InputError(f"it is not well-formed XML: {error}") from None
 
 

@@ -112,7 +112,8 @@ def test_accucor_with_two_elements(write):
 
 def test_isocor_derivatives_stay_apart(write):
     path = write(
-        "\tsample\tmetabolite\tderivative\tisotopologue\tisotopologue_fraction\n0\ts\tAla \tM-57\t0\t1\n1\ts\tAla\t\t0\t0.5\n"
+        "\tsample\tmetabolite\tderivative\tisotopologue\tisotopologue_fraction\n"
+        "0\ts\tAla \tM-57\t0\t1\n1\ts\tAla\t\t0\t0.5\n"
     )
     table = iso.read_isocor(path, samples={"s": 1}, sd=0.01, correction="partial", names={"Ala": "ALA"})
     assert rows(table, "id", "species", "value", "correction") == [

@@ -1,0 +1,3 @@
+from pyisossa._command import main
+
+raise SystemExit(main())
