@@ -144,3 +144,27 @@ def paper_measurements(fraction_sd=0.05, concentration_sd=None, seed=None, times
     if seed is not None:
         table["value"] += np.random.default_rng(seed).normal(0, table["sd"].astype(float))
     return table
+
+
+FLUXML_CASES = [
+    ("tca", "stat"),
+    ("ppp", "stat"),
+    ("ecoli_level_1", "default"),
+    ("ecoli_level_3", "default"),
+    ("ppp", "inst_na"),
+    ("Syn", "a"),
+    ("ecoli_level_2", "default"),
+]
+
+
+def fluxml_reference(data, name, configuration):
+    table = pd.read_csv(data / "fluxml" / f"{name}.{configuration}.values.csv", dtype={"mass_shift": str})
+    masses = table["mass_shift"].str.replace(r"(\d+) (\d+)", r"C\1N\2", regex=True)
+    return table.assign(id=table["measurement_id"], mass=masses).set_index(["id", "time", "mass"])["value"]
+
+
+def fluxml_error(predicted, data, name, configuration):
+    """The largest gap between a table of predictions and the reference values."""
+    reference = fluxml_reference(data, name, configuration)
+    ours = predicted.assign(mass=predicted["mass"].map(str).str.removesuffix(".0")).set_index(["id", "time", "mass"])
+    return float(np.abs(ours["value"].loc[reference.index].to_numpy() - reference.to_numpy()).max())

@@ -23,6 +23,7 @@ class EmuPlan(NamedTuple):
     numbers: Floats
     n_outcomes: int  # probed, for one tracer
     n_units: int
+    n_operations: int  # multiply-adds in one factorisation and one solve
 
 
 def plan_emu(system: System, probes: Sequence[Probe]) -> EmuPlan:
@@ -90,7 +91,8 @@ class _Planner:
             *self._mixtures(),
             probed,
         )
-        return EmuPlan(words, np.concatenate([*self.numbers, [0.0]]), len(probed), len(order))
+        operations = self.factorisation.n_updates + sum(self.sizes[node] for node in self.factorisation.columns)
+        return EmuPlan(words, np.concatenate([*self.numbers, [0.0]]), len(probed), len(order), operations)
 
     def _store(self, numbers: Sequence[float] | Floats) -> int:
         self.numbers.append(numbers)

@@ -86,6 +86,7 @@ class Factorisation:
         for row in self.order:
             self._list_updates(row, parts, from_row_sums)
             self._update_start.append(len(self._updates) // 3 + 1)
+        self.n_updates = len(self._updates) // 3
 
     def _list_updates(self, row: int, parts: Mapping[int, Sequence[list[int]]], from_row_sums: bool) -> None:
         updates, here = self._updates, self.slots[row]

@@ -108,7 +108,8 @@ class Integrator:
         if seeds is not None:
             shape = (len(times), self.n_columns, LANES * n_groups)
             sensitivities = slopes[: n_values * shape[2]].reshape(shape)[:, :, :n_directions]
-        return Solution(values[:n_values].reshape(len(times), -1), sensitivities, None, {"steps": steps})
+        work = {"steps": steps, "units": self.plan.n_units, "operations": max(steps, 1) * self.plan.n_operations}
+        return Solution(values[:n_values].reshape(len(times), -1), sensitivities, None, work)
 
 
 def direction_sizes(parameters: Floats, seeds: Floats) -> Floats:

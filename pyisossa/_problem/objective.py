@@ -159,12 +159,12 @@ class Objective:
             scaling.apply(predicted, slopes)
         return predicted
 
-    def _penalties(self, x: Floats) -> list[tuple[Floats, Floats]]:
+    def _penalties(self, x: Floats, slopes: bool = False) -> list[tuple[Floats, Floats]]:
         """The smoothness penalty's residuals and slopes, for each set of fluxes that can differ."""
         assert self._curves is not None
-        maps = {each.slopes.tobytes(): each for each in self._free.maps}.values()
-        pairs = [(*self._curves.penalty(each(x)), each.slopes) for each in maps]
-        return [(residuals, by_parameter @ slopes) for residuals, by_parameter, slopes in pairs]
+        fluxes = self._curves.coefficient_numbers
+        maps = {each.slopes[fluxes].tobytes(): each for each in self._free.maps}.values()
+        return [self._curves.penalty(each(x), each.slopes[:, : len(x) * slopes]) for each in maps]
 
     def residuals(self, x: Any) -> Floats:
         """(simulated - measured) / sd for each measurement, then any smoothness penalty."""
@@ -185,7 +185,7 @@ class Objective:
                 predicted[rows], slopes[np.ix_(rows, batch.columns)] = batch.predict_with_slopes(x)
         self._scaled(predicted, slopes)
         slopes /= self._sd[:, None]
-        return slopes if self._curves is None else np.vstack([slopes, *(rows for _, rows in self._penalties(x))])
+        return slopes if self._curves is None else np.vstack([slopes, *(rows for _, rows in self._penalties(x, True))])
 
     def noise(self, x: Any) -> Floats:
         """The standard error that the SSA adds to each residual; zero for a deterministic engine."""

@@ -20,6 +20,10 @@ from pyisossa._problem.experiment import Experiment
 from pyisossa._problem.free import Bounds
 
 MAX_INTERVALS = 100
+# Weights in the penalty, beside 1 for a second difference of a flux's share.
+SLOPE_WEIGHT = 0.3
+ACTIVITY_WEIGHT = 1.5
+IDLE = 0.01  # of the mean square activity: keeps shares finite while the network rests
 LOWEST_LEVEL = 1e-4  # of the pool's initial size
 STARTING_TURNOVERS = 10  # of a typical pool over the experiment, if nothing sets the scale of the first guess
 
@@ -32,14 +36,14 @@ class Splines:
     ----------
     knots : the number of intervals, which are placed at quantiles of the sampling times; or the times between them.
     degree : 0 for steps, 1 for straight pieces, 2 or more for smooth curves.
-    smoothness : the weight of the penalty. At 1, a change between neighbouring coefficients as large as the
-        network's typical net flux costs as much as a residual of one standard deviation.
+    smoothness : the weight of the penalty. A bend in a curve of 1 / smoothness times the network's typical net flux
+        costs as much as a residual of one standard deviation. Lower it to follow sharper changes.
     constant : reactions whose fluxes do not change.
     """
 
-    knots: int | Sequence[float] = 4
+    knots: int | Sequence[float] = 3
     degree: int = 2
-    smoothness: float = 2.0
+    smoothness: float = 3.5
     constant: Sequence[str] = ()
 
     def __post_init__(self) -> None:
@@ -161,23 +165,35 @@ class SplineModel:
         def numbers(name: str, direction: str) -> list[int]:
             return [self.model.find_parameter(self._coefficient(name, direction, k)) for k in range(self._count)]
 
-        unit = np.eye(len(self.model.values))
-        curves = {
-            name: [unit[numbers(name, way)] for way in self._directions(name)] for name in self._network.reactions
-        }
-        varying = [curve for name, pair in curves.items() if name not in self._splines.constant for curve in pair]
-        self._differences = np.concatenate([unit[:0], *(np.diff(curve, axis=0) for curve in varying)])
-        self._nets = np.concatenate([pair[0] - sum(pair[1:]) for pair in curves.values()])
+        ways = [(name, way) for name in self._network.reactions for way in self._directions(name)]
+        self.coefficient_numbers = np.array([numbers(*way) for way in ways])  # (one-way flux, k)
+        self._varying = np.array([name not in self._splines.constant for name, _ in ways])
+        self._signs = np.zeros((len(self._network.reactions), len(ways)))
+        for column, (name, way) in enumerate(ways):
+            self._signs[self._network.find_reaction(name), column] = 1 if way == "forward" else -1
+        unit = np.eye(self._count)
+        self._steps = np.diff(unit, axis=0)
+        self._roughness = np.vstack([np.diff(unit, 2, axis=0), SLOPE_WEIGHT * self._steps])
 
-    def penalty(self, parameters: Floats) -> tuple[Floats, Floats]:
-        """Residuals, smoothness × (difference of neighbouring coefficients) / (root mean square net flux), and
-        their slopes in the parameters. The ratio has no unit, so it does not pull the fluxes towards zero.
+    def penalty(self, parameters: Floats, slopes: Floats) -> tuple[Floats, Floats]:
+        """The penalty's residuals and their derivatives, given d parameter / d direction as `slopes`.
+
+        Coefficient k of each flux is split into the network's activity a[k], the root mean square net flux,
+        and its share of that. Changes in log a and in the shares are penalised apart. Penalising the coefficients
+        themselves would count a common rise once for every reaction, and bias all fluxes where data are weak.
         """
-        nets = self._nets @ parameters
-        square = float(np.mean(nets**2)) + 1e-200
-        weighted = self._splines.smoothness / math.sqrt(square) * self._differences
-        residuals = weighted @ parameters
-        return residuals, weighted - np.outer(residuals, nets @ self._nets / (len(nets) * square))
+        fluxes, d_fluxes = parameters[self.coefficient_numbers], slopes[self.coefficient_numbers]
+        nets = self._signs @ fluxes
+        squares = np.mean(nets**2, axis=0)
+        d_squares = np.einsum("jk,jkx->kx", 2 * self._signs.T @ nets / len(nets), d_fluxes)
+        squares = squares + IDLE * squares.mean() + 1e-200
+        activity = np.sqrt(squares)
+        d_log_activity = (d_squares + IDLE * d_squares.mean(axis=0)) / (2 * squares[:, None])
+        shares = fluxes[self._varying] / activity
+        d_shares = d_fluxes[self._varying] / activity[:, None] - shares[:, :, None] * d_log_activity
+        residuals = [(shares @ self._roughness.T).ravel(), ACTIVITY_WEIGHT * self._steps @ np.log(activity)]
+        rows = [*(self._roughness @ d_shares), ACTIVITY_WEIGHT * self._steps @ d_log_activity]
+        return self._splines.smoothness * np.concatenate(residuals), self._splines.smoothness * np.vstack(rows)
 
 
 def _steady_guess(original: Model, spec: dict[str, Any], duration: float) -> Model:
