@@ -90,9 +90,12 @@ class Evaluator:
         return None
 
 
-def linearise(region: Region, point: Point, jacobian: Floats) -> tuple[Chart, DampedSteps]:
+def linearise(region: Region, point: Point, jacobian: Floats, friction: float) -> tuple[Chart, DampedSteps]:
+    """A logarithmic parameter moves only for a gain above `friction`. Otherwise one that has saturated would go on
+    growing for ever smaller gains, until the model was too stiff to simulate.
+    """
     chart = region.chart(point.x, jacobian, math.sqrt(point.cost / len(point.residuals)))
-    return chart, DampedSteps(jacobian * chart.scale, region.steps_from(chart))
+    return chart, DampedSteps(jacobian * chart.scale, region.steps_from(chart), friction * region.logarithmic)
 
 
 def predicted_gain(steps: DampedSteps, point: Point, step: Floats) -> float:
@@ -137,7 +140,7 @@ class Descent:
 
     def _iterate(self, point: Point, jacobian: Floats, small: float) -> Point:
         """The best of the trials that one Jacobian serves."""
-        chart, steps = linearise(self._region, point, jacobian)
+        chart, steps = linearise(self._region, point, jacobian, small)
         best, best_caution, promised = point, self._caution, 0.0
         retreat = 1.0  # grows with each rejected trial
         for _ in range(MOST_TRIALS):
@@ -186,18 +189,24 @@ class Descent:
         return trial
 
     def _escape(self, point: Point, jacobian: Floats, worthwhile: float) -> Point:
-        """Moves parameters one by one. This frees any that is orders of magnitude too small, or held up by a kink."""
+        """Moves parameters one by one. This frees any that is orders of magnitude off, or held up by a kink."""
+        x, region = point.x, self._region
         slopes = point.residuals @ jacobian
-        moves = -slopes / np.maximum(np.einsum("ij,ij->j", jacobian, jacobian), 1e-150)
-        moves = np.clip(moves, self._region.lower - point.x, self._region.upper - point.x)
-        gains = -slopes * moves
+        wanted = -slopes / np.maximum(np.einsum("ij,ij->j", jacobian, jacobian), 1e-150)
+        moves = np.clip(wanted, region.lower - x, region.upper - x)
+        # One that would have to fall below zero has probably saturated, and is then linear in its reciprocal.
+        saturated = region.sizeable(x) & (wanted < -x) & (x > region.lower)
+        gains = -slopes * np.where(saturated, wanted, moves)
         for number in np.argsort(-gains)[: np.count_nonzero(gains > worthwhile)]:
-            move = np.where(np.arange(len(moves)) == number, moves, 0.0)
-            reach = min(1.0, self._region.span(point.x, move)[1])
+            move = np.where(np.arange(len(x)) == number, moves, 0.0)
+            reach = min(1.0, region.span(point.x, move)[1])
             for share in (reach, 0.03 * reach):
+                moved = point.x + share * move
+                if saturated[number]:
+                    moved[number] = x[number] / (1 - share * wanted[number] / x[number])
                 if share * gains[number] > worthwhile:
-                    trial = self._evaluator.point(self._surface, self._region.nearest(point.x + share * move))
-                    if trial.cost < point.cost - 0.1 * worthwhile:
+                    trial = self._evaluator.point(self._surface, region.nearest(moved))
+                    if point.cost - trial.cost > max(0.1 * worthwhile, 0.05 * share * gains[number]):
                         point = trial
                         break
         return point

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special
 
 from pyisossa._errors import InputError
+from pyisossa._fitting.descent import Evaluator
 from pyisossa._fitting.interface import Fittable, check_share
 from pyisossa._fitting.jobs import serial_algebra
 from pyisossa._fitting.noise import DIFFERENCE, Differentiable, Noise
@@ -16,7 +17,7 @@ from pyisossa._kernels import Floats
 
 
 class Spectrum(NamedTuple):
-    """The singular values and vectors of the Jacobian, with each parameter in units of its `scale`."""
+    """The singular values and vectors of the Jacobian, with each parameter in its `unit`."""
 
     left: Floats  # (residual, direction)
     values: Floats
@@ -66,17 +67,52 @@ class Estimate:
         return self._derivatives[0]
 
     @cached_property
-    def spectrum(self) -> Spectrum:
-        jacobian, error = self._derivatives
-        scaled = jacobian * self.scale
-        rows, size = scaled.shape
+    def sizeable(self) -> Any:
+        """Which parameters are positive, and far enough from zero to be thought of in ratios."""
+        return self.region.sizeable(self.x) & (self.scale > 0)
+
+    @cached_property
+    def _scatter(self) -> float:
+        """The size of a residual, known before the degrees of freedom are."""
+        return math.sqrt(self.ssr / len(self.jacobian)) if self.estimate_sd else 1.0
+
+    @cached_property
+    def _effects(self) -> Floats:
+        return np.linalg.norm(self.jacobian, axis=0) * self.scale
+
+    @cached_property
+    def saturated(self) -> Any:
+        """Which parameters are as good as infinite: raising them changes nothing, though lowering them far would."""
+        weak = (self._effects < 0.3 * self._scatter) & (self._effects > 1e-7 * self._scatter)
+        saturated = self.sizeable & weak & (not self.problem.stochastic)
+        for number in np.flatnonzero(saturated):
+            x = self.x.copy()
+            x[number] *= 100  # at 99 times its effect the parameter would be linear, and at 4.6 times logarithmic
+            point = Evaluator().point(self.problem, x)
+            change = point.residuals - self.residuals if point.cost < math.inf else np.inf
+            saturated[number] = np.linalg.norm(change) < max(2 * self._effects[number], 0.01 * self._scatter)
+        return saturated
+
+    @cached_property
+    def unit(self) -> Floats:
+        """A parameter's size, or for a saturated one the change that would matter if it were linear."""
+        return self.scale * np.divide(self._scatter, self._effects, out=np.ones(len(self.x)), where=self.saturated)
+
+    def decomposed(self, units: Floats) -> tuple[Floats, Floats, Floats]:
+        """The singular value decomposition of the scaled Jacobian, with as many directions as parameters."""
+        rows, size = self.jacobian.shape
         with serial_algebra:
-            left, values, directions = np.linalg.svd(np.vstack([scaled, np.zeros((max(size - rows, 0), size))]), False)
-        unit = math.sqrt(self.ssr / rows) if self.estimate_sd else 1.0
-        usual = np.median(np.linalg.norm(scaled, axis=0)) if size else 0.0
-        floor = max(1e-12 * values.max(initial=0.0), 1e-7 * usual, 1e-5 * unit, error, 1e-100)
+            padded = np.vstack([self.jacobian * units, np.zeros((max(size - rows, 0), size))])
+            left, values, directions = np.linalg.svd(padded, full_matrices=False)
+        return left[:rows], values, directions
+
+    @cached_property
+    def spectrum(self) -> Spectrum:
+        left, values, directions = self.decomposed(self.unit)
+        error, usual = self._derivatives[1], np.median(self._effects) if len(self.x) else 0.0
+        floor = max(1e-12 * values.max(initial=0.0), 1e-7 * usual, 1e-5 * self._scatter, error, 1e-100)
         leak = np.clip(error / values[values > floor].min(initial=np.inf), 1e-4, 0.3)
-        return Spectrum(left[:rows], values, directions, floor, leak)
+        return Spectrum(left, values, directions, floor, leak)
 
     def _leverage(self, rows: slice) -> float:
         return float((self.spectrum.left[rows, self.spectrum.seen] ** 2).sum())
@@ -113,18 +149,18 @@ class Estimate:
         """The Jacobian's pseudo-inverse: the change of x that explains a change of the residuals."""
         left, values, directions, _, _ = self.spectrum
         seen = self.spectrum.seen
-        return self.scale[:, None] * (directions[seen].T / values[seen]) @ left[:, seen].T
+        return self.unit[:, None] * (directions[seen].T / values[seen]) @ left[:, seen].T
 
     @cached_property
     def root(self) -> Floats:
         """root @ root.T is the covariance of x, SSA noise included, with flat directions at the floor."""
         _, values, directions, floor, _ = self.spectrum
-        measurement = self.sd * self.scale[:, None] * directions.T / np.maximum(values, floor)
+        measurement = self.sd * self.unit[:, None] * directions.T / np.maximum(values, floor)
         return np.hstack([measurement, self.inverse @ self.noise.deviations.T])
 
     def standard_errors(self, slopes: Floats) -> Floats:
         """Of quantities with these derivatives; infinite for one that changes along a flat direction."""
-        scaled = slopes * self.scale
+        scaled = slopes * self.unit
         flat = np.linalg.norm(scaled @ self.spectrum.directions[~self.spectrum.seen].T, axis=1)
         unbounded = flat > self.spectrum.leak * np.linalg.norm(scaled, axis=1)
         return np.where(unbounded, np.inf, np.linalg.norm(slopes @ self.root, axis=1))

@@ -220,15 +220,15 @@ class Fit:
 
     def sloppiness(self) -> pd.DataFrame:
         """The eigenvalues of JᵀJ for relative changes of the parameters, largest first, each with its eigenvector."""
-        spectrum = self._estimate.spectrum
-        return pd.DataFrame(spectrum.directions, pd.Index(spectrum.values**2, name="eigenvalue"), self.problem.names)
+        _, values, directions = self._estimate.decomposed(self._estimate.scale)
+        return pd.DataFrame(directions, pd.Index(values**2, name="eigenvalue"), self.problem.names)
 
     def undetermined(self, level: float = 0.95) -> pd.DataFrame:
         """A row for each free parameter, or group of them, that the data leave open.
 
         `direction` is a joint change that can be repeated many times over with next to no effect on the fit.
         """
-        from pyisossa._fitting.covariance import undetermined_combinations
+        from pyisossa._fitting.undetermined import undetermined_combinations
 
         if not len(self.x):
             return pd.DataFrame(columns=["parameters", "direction"])

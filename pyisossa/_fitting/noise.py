@@ -97,7 +97,7 @@ def noisy_descent(
             jacobian = evaluator.jacobian(surface, point.x)
             if jacobian is None:
                 raise SolverError(f"the derivatives fail: {evaluator.last_failure}")
-        chart, steps = linearise(region, point, jacobian)
+        chart, steps = linearise(region, point, jacobian, 0.0)
         # The floor keeps the noise from driving parameters about which the data say nothing.
         step = steps.solve(point.residuals, caution * point.cost + variance)
         step = np.zeros(len(x)) if step is None else step / max(1, averaged - 2)

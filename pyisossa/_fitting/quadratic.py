@@ -59,18 +59,19 @@ class Polytope:
 
 
 class DampedSteps:
-    """Minimisers of |residuals + jacobian @ step|² + damping |step|² inside a polytope."""
+    """Minimisers of |residuals + jacobian @ step|² + Σ (damping + friction) step² inside a polytope."""
 
-    def __init__(self, jacobian: Floats, polytope: Polytope) -> None:
+    def __init__(self, jacobian: Floats, polytope: Polytope, friction: Floats | float = 0.0) -> None:
         self.jacobian = jacobian
         self._polytope = polytope
         self._normal = jacobian.T @ jacobian
+        self._normal.flat[:: len(self._normal) + 1] += friction + RIDGE * self._normal.diagonal()
         self._damping = -1.0
 
     def solve(self, residuals: Floats, damping: float) -> Floats | None:
         if damping != self._damping:
             damped = self._normal.copy()
-            damped.flat[:: len(damped) + 1] += damping + RIDGE * self._normal.diagonal()
+            damped.flat[:: len(damped) + 1] += damping
             self._factor, self._failed = lapack.dpotrf(damped)
             self._damping = damping
         if self._failed:

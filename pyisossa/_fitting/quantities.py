@@ -40,15 +40,16 @@ class Parameters:
         return self._slopes
 
     def loose(self, region: "Region", x: Floats, lower: Floats, upper: Floats) -> Any:
-        """Whether an interval is at least twice as wide as its parameter is large, or fills its bounds.
+        """Whether an interval nearly reaches zero, is twice as wide as its parameter is large, or fills its bounds.
 
-        A parameter that may well be zero is also measured against a tenth of its typical size.
+        For a parameter that may well be zero, the first two count only past a fifth of its typical size.
         """
-        sizes, width = np.abs(self._slopes), upper - lower
+        values, width, involved = self.values(x), upper - lower, self._slopes != 0
         may_vanish = region.has_peers | ~region.logarithmic | (x < 1e-6 * region.typical)
-        typical = (sizes * region.typical * may_vanish).max(axis=1, initial=0.0)
-        room = np.multiply(sizes, region.upper - region.lower, out=np.zeros_like(sizes), where=sizes > 0).sum(axis=1)
-        return (width > 0) & ((width >= 2 * np.maximum(np.abs(self.values(x)), 0.1 * typical)) | (width >= 0.9 * room))
+        typical = np.where(involved, region.typical * may_vanish, np.inf).min(axis=1, initial=np.inf)
+        room = np.multiply(np.abs(self._slopes), region.upper - region.lower, out=0.0 * involved, where=involved)
+        vague = (np.where(values < 0, -upper, lower) <= 0.1 * np.abs(values)) | (width >= 2 * np.abs(values))
+        return (width > 0) & ((vague & (width > 0.2 * typical)) | (width >= 0.9 * room.sum(axis=1)))
 
     def table(self, region: "Region", x: Floats, lower: Floats, upper: Floats) -> pd.DataFrame:
         columns = {"value": self.values(x), "lower": lower, "upper": upper}

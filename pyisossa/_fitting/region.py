@@ -1,5 +1,7 @@
 """Where the parameters may go, and the coordinates in which they move there."""
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import linprog
 
@@ -52,6 +54,9 @@ class Region:
             typical[shared] = np.maximum(typical[shared], 0.1 * typical[shared].mean())
         return np.where(typical > 0, typical, np.clip(self.upper - self.lower, 1e-100, 1.0))
 
+    def sizeable(self, x: Floats) -> Any:
+        return self.logarithmic & (x >= 0.01 * self.typical)
+
     def _slack(self, x: Floats) -> tuple[Floats, Floats]:
         """Each inequality's distance from its limit, and the size of its terms."""
         return self.limits - self.rows @ x, self._row_sizes @ np.abs(x) + np.abs(self.limits)
@@ -93,19 +98,23 @@ class Region:
         back, forth = rates < 0, rates > 0
         return (room[back] / rates[back]).max(initial=-np.inf), (room[forth] / rates[forth]).min(initial=np.inf)
 
-    def furthest(self, x: Floats, slope: Floats, wanted: float = np.inf) -> float:
-        """The most by which slope @ x can rise, up to `wanted`."""
+    def furthest_in_bounds(self, x: Floats, slope: Floats) -> float:
+        """The most by which slope @ x can rise, if the inequalities are left aside."""
         moved = slope != 0
-        wanted = min(wanted, float(slope[moved] @ (np.where(slope > 0, self.upper, self.lower) - x)[moved]))
-        if not self.rows[:, moved].any() or self.span(x, slope)[1] * (slope @ slope) >= wanted:
-            return wanted
+        return float(slope[moved] @ (np.where(slope > 0, self.upper, self.lower) - x)[moved])
+
+    def furthest(self, x: Floats, slope: Floats) -> float:
+        """The most by which slope @ x can rise."""
+        most = self.furthest_in_bounds(x, slope)
+        if not self.rows[:, slope != 0].any() or self.span(x, slope)[1] * (slope @ slope) >= most:
+            return most
         scale = np.maximum(np.abs(x), self.typical)
         cost, rows = slope * scale, self.rows * scale
         lengths, unit = np.abs(rows).max(axis=1), np.abs(cost).max()
         bounds = np.column_stack([self.lower - x, self.upper - x]) / scale[:, None]
         room = np.maximum(self._slack(x)[0], 0.0)
         answer = linprog(-cost / unit, rows / lengths[:, None], room / lengths, bounds=bounds)
-        return min(max(-answer.fun * unit, 0.0), wanted) if answer.success else wanted
+        return min(max(-answer.fun * unit, 0.0), most) if answer.success else most
 
     def chart(self, x: Floats, jacobian: Floats | None = None, noise: float = 1.0) -> "Chart":
         """Coordinates around x. Below the size at which it moves the residuals by `noise`, a parameter is linear."""

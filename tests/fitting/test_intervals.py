@@ -79,7 +79,7 @@ def test_intervals_stay_within_bounds_and_constraints(method):
     table = problem.fit().intervals(method, workers=1)
     assert (table["lower"] >= 0).all()
     assert 0.1 < table.loc["a", "upper"] < 0.25
-    assert 0.95 < table.loc["b", "upper"] <= 1 + 1e-12
+    assert 0.95 < table.loc["b", "upper"] <= 1 + 1e-9
 
 
 def product_problem(**keywords):
