@@ -176,12 +176,13 @@ class Fit:
         return self._deviance + self.n_parameters * math.log(self.problem.n_data)
 
     def intervals(
-        self, method: str = "covariance", level: float = 0.95, *, names: Names = None, **options: Unpack[JobOptions]
+        self, method: str = "auto", level: float = 0.95, *, names: Names = None, **options: Unpack[JobOptions]
     ) -> pd.DataFrame:
         """Each parameter's `value`, `lower` and `upper` end, and whether it is `determined`. Ends may be infinite.
 
         method : "covariance", "profile", "bootstrap" or "posterior", which all account for correlation; or the
-            paper's "one-at-a-time" ranges, which do not, and have no level.
+            paper's "one-at-a-time" ranges, which do not, and have no level. "auto" is the covariance, except that a
+            problem of up to 30 free parameters has those profiled that the covariance leaves in doubt.
         workers, executor, checkpoint, progress : as in `Problem.fit`. The fit remembers finished jobs.
         """
         return self._uncertainty.table(Parameters(self.problem, names), method, level, Runner(**options))
@@ -189,7 +190,7 @@ class Fit:
     def flux_bands(
         self,
         times: Any,
-        method: str = "covariance",
+        method: str = "auto",
         level: float = 0.95,
         *,
         reactions: Names = None,
@@ -271,7 +272,7 @@ class Fit:
         return plot_residuals(self)
 
     def plot_fluxes(
-        self, times: Any = None, method: str = "covariance", level: float = 0.95, **choices: Any
+        self, times: Any = None, method: str = "auto", level: float = 0.95, **choices: Any
     ) -> "Figure":
         """The result of `flux_bands`, which takes the same arguments; by default over the time of the measurements."""
         from pyisossa._fitting.plots import plot_bands

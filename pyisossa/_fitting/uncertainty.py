@@ -21,7 +21,8 @@ from pyisossa._fitting.quantities import Parameters, Quantities
 from pyisossa._fitting.samples import Samples, values_at
 from pyisossa._kernels import Floats
 
-METHODS = ("covariance", "profile", "bootstrap", "posterior", "one-at-a-time")
+MOST_CHECKED = 30  # free parameters of a problem in which "auto" can afford profiles
+METHODS = ("auto", "covariance", "profile", "bootstrap", "posterior", "one-at-a-time")
 BOOTSTRAP_SAMPLES = 200
 ENSEMBLES = 2
 MAX_STEPS = 20_000
@@ -52,9 +53,13 @@ class Uncertainty:
             return self.bootstrap(BOOTSTRAP_SAMPLES, None, runner).summarise(quantities, level)
         if method == "posterior":
             return self.sample(MAX_STEPS, None, ENSEMBLES, None, runner).summarise(quantities, level)
-        if method == "covariance":
+        if method in ("auto", "covariance"):
             with serial_algebra:
                 lower, upper = covariance_limits(estimate, quantities, level)
+            if method == "auto" and isinstance(quantities, Parameters):
+                for number in self._in_doubt(quantities, lower, upper):
+                    sides = self._profiles(quantities.one(number), level, 1.0, runner)
+                    lower[number], upper[number] = (side["end"] for (side,) in sides)
         elif method == "profile":
             sides = self._profiles(quantities, level, 1.0, runner)
             lower, upper = (np.array([side["end"] for side in half]) for half in sides)
@@ -63,6 +68,15 @@ class Uncertainty:
         else:
             raise InputError(unknown("method", method, METHODS))
         return quantities.table(estimate.region, estimate.x, lower, upper)
+
+    def _in_doubt(self, parameters: Parameters, lower: Floats, upper: Floats) -> list[int]:
+        """Positive parameters that are loose, yet well clear of zero: that verdict rests on a long extrapolation."""
+        estimate = self._estimate
+        if len(estimate.x) > MOST_CHECKED or estimate.problem.stochastic:
+            return []
+        positive = np.isin(parameters.names, np.array(estimate.problem.names)[estimate.sizeable])
+        clear = lower > 0.1 * parameters.values(estimate.x)
+        return np.flatnonzero(positive & clear & parameters.loose(estimate.region, estimate.x, lower, upper)).tolist()
 
     def _profiles(self, quantities: Quantities, level: float, stride: float, runner: Runner) -> list[list[Any]]:
         """The lower and the upper side of each quantity."""

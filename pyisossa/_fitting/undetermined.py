@@ -30,10 +30,10 @@ def undetermined_combinations(estimate: Estimate, loose: list[int], level: float
 
 
 def _partners(jacobian: Floats, lead: int, preference: Floats, unseen: float) -> list[int]:
-    """Greedily picks columns that cancel the leading one, until what is left of it is shorter than `unseen`."""
+    """Greedily picks columns that cancel the leading one, until what is left is `unseen` or more would do little."""
     lengths = np.linalg.norm(jacobian, axis=0)
-    left, members = jacobian / np.where(lengths > 0, lengths, 1.0), [lead]
-    while np.linalg.norm(left[:, lead]) * lengths[lead] > max(unseen, 1e-6 * lengths[lead]) and len(members) < MOST_NAMED:
+    left, members, remainders = jacobian / np.where(lengths > 0, lengths, 1.0), [lead], [lengths[lead]]
+    while remainders[-1] > max(unseen, 1e-6 * lengths[lead]) and len(members) < MOST_NAMED:
         norms = np.maximum(np.linalg.norm(left, axis=0), 1e-6)
         scores = preference * np.abs(left[:, lead] @ left) / norms
         scores[members] = 0.0
@@ -42,7 +42,8 @@ def _partners(jacobian: Floats, lead: int, preference: Floats, unseen: float) ->
         members.append(int(np.argmax(scores)))
         axis = left[:, members[-1]] / norms[members[-1]]
         left = left - np.outer(axis, axis @ left)
-    return members
+        remainders.append(lengths[lead] * np.linalg.norm(left[:, lead]))
+    return members[: 1 + np.count_nonzero(np.array(remainders) > 3 * remainders[-1])]
 
 
 def _described(estimate: Estimate, members: list[int], move: Floats) -> str:
