@@ -158,7 +158,7 @@ contains
       end do
    end subroutine advance_labels
 
-   !> Differentiates the step just taken. With `states_rest`, the states' sensitivities stay as they were.
+   !> Differentiates the step just taken. With `states_rest` it was a limiting step, in which only labels move.
    subroutine advance_slopes(job, leading, weights, states_rest)
       type(job_t), intent(inout) :: job
       real(real64), intent(in) :: leading, weights(:)
@@ -173,7 +173,7 @@ contains
       if (refresh) call prepare_slopes(job%prog%coefficients, job%registers)
       associate (slots => job%clock%slots, emu => job%emu)
          do i = job%first_label + 1, size(job%past)
-            job%past(i) = leading*job%history(i, slots(1)) - job%past(i)
+            job%past(i) = merge(0.0_real64, leading*job%history(i, slots(1)) - job%past(i), states_rest)
          end do
          do group = 1, job%n_groups
             if (states_rest) then

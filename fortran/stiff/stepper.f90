@@ -15,8 +15,9 @@ module stepper_mod
    public :: begin, integrate, current_time
 
    real(real64), parameter :: FOREVER = 1.0e30_real64
-   !> The stationary state is one step of length 1 / STATIONARY.
-   real(real64), parameter :: STATIONARY = 1.0e-60_real64
+   !> Inverse lengths of two limiting steps: one reaches the stationary state, and the other is so short
+   !> that it changes only empty pools, which take the labelling of their inflow.
+   real(real64), parameter :: STATIONARY = 1.0e-60_real64, INSTANT = 1.0e30_real64
    real(real64), parameter :: SAFETY = 0.85_real64
    !> Rates that vary with time are sampled at least this often between jumps, so that no pulse is missed.
    integer, parameter :: FEWEST_STEPS = 100
@@ -39,8 +40,9 @@ contains
       model_time = merge(0.0_real64, time, job%frozen)
    end function model_time
 
-   subroutine begin(job, states, state_slopes, status, culprit)
+   subroutine begin(job, first_time, states, state_slopes, status, culprit)
       type(job_t), intent(inout) :: job
+      real(real64), intent(in) :: first_time
       real(real64), intent(in) :: states(job%prog%n_states), state_slopes(LANES*job%prog%n_states, job%n_groups)
       integer, intent(out) :: status, culprit
       integer :: slot
@@ -58,6 +60,7 @@ contains
       call run_code(job%prog%static_code, job%registers)
       call set_initial_point(job, states, state_slopes, culprit)
       status = merge(PAUSED, BAD_INITIAL_SHARE, culprit == 0)
+      if (status == PAUSED .and. first_time <= 0) call step_labels_alone(job, INSTANT, status, culprit)
    end subroutine begin
 
    !> Takes up to `budget` steps. Only the last of the rising `times` may be infinite.
@@ -90,8 +93,9 @@ contains
             if (at_finish) call begin_stretch(job, times)
             if (times(next) >= FOREVER .and. clock%finish >= FOREVER) then
                if (has_settled(job, culprit)) then
-                  call stationary_step(job, status, culprit)
-                  if (status /= FINISHED) return
+                  call step_labels_alone(job, STATIONARY, status, culprit)
+                  if (status /= PAUSED) return
+                  status = FINISHED
                   call write_output(job, job%registers(SIDE_REGISTER), [1.0_real64], values(:, next), &
                                     slopes(:, :, :, next))
                   return
@@ -352,22 +356,26 @@ contains
       has_settled = .true.
    end function has_settled
 
-   subroutine stationary_step(job, status, culprit)
+   subroutine step_labels_alone(job, leading, status, culprit)
       type(job_t), intent(inout) :: job
-      integer, intent(out) :: status, culprit
+      real(real64), intent(in) :: leading
+      integer, intent(inout) :: status
+      integer, intent(out) :: culprit
       integer :: i
 
       associate (slots => job%clock%slots)
          do i = 1, size(job%past)
-            job%past(i) = STATIONARY*job%history(i, slots(2))
+            job%past(i) = leading*job%history(i, slots(2))
             job%history(i, slots(1)) = job%history(i, slots(2))
          end do
+         job%clock%stale = 1
+         call advance_labels(job, model_time(job, current_time(job)), leading, culprit)
+         if (culprit /= 0) then
+            status = BAD_COEFFICIENT
+            return
+         end if
+         if (job%n_groups > 0) call advance_slopes(job, leading, [leading], .true.)
+         slots(1:2) = slots([2, 1])
       end associate
-      job%clock%stale = 1
-      call advance_labels(job, model_time(job, current_time(job)), STATIONARY, culprit)
-      status = merge(FINISHED, BAD_COEFFICIENT, culprit == 0)
-      if (culprit /= 0) return
-      if (job%n_groups > 0) call advance_slopes(job, STATIONARY, [STATIONARY], .true.)
-      call accept(job)
-   end subroutine stationary_step
+   end subroutine step_labels_alone
 end module stepper_mod

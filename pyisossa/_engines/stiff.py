@@ -22,7 +22,7 @@ NOTHING = np.zeros(1)
 
 def local_tolerance(rtol: float) -> float:
     """The error allowed in one step. At order 5 the global error grows as its power 5/6."""
-    return max(0.15 * rtol * min(1.0, (rtol / 1e-6) ** 0.2), 2e-14)
+    return max(0.12 * rtol * min(1.0, (rtol / 1e-6) ** 0.2), 2e-14)
 
 
 def grouped(slopes: Floats) -> Floats:

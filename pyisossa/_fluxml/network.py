@@ -61,7 +61,7 @@ class FluxmlNetwork:
         if count > MAX_VARIANTS:
             raise InputError(f"{describe(reaction)} has {count} variants, over the limit of {MAX_VARIANTS}")
         if len(names) == 1 < count:
-            names = self._variants[names[0]] = [f"{names[0]}___{k}" for k in range(1, count + 1)]
+            self._variants[names[0]] = names = [f"{names[0]}___{k}" for k in range(1, count + 1)]
         if len(names) != count:
             raise InputError(f"{describe(reaction)} has {len(names)} names for {count} variant(s)")
         # Nothing flows back into an input, or in through an output.

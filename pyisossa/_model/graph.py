@@ -17,6 +17,7 @@ VARYING = ON_TIME | ON_SIDE | ON_STATE
 
 TIME, SIDE_TIME = 0, 1
 FIRST_STATE = 2
+MAX_PIECES = 16
 
 Gradient = dict[int, int]
 
@@ -136,16 +137,29 @@ class Graph:
         return self.apply(operation, a, b)
 
     def _note_crossing(self, a: int, b: int) -> bool:
-        """If a - b is linear in time, record when it is zero, so that solvers stop there."""
+        """If a - b is piecewise linear in time, record when each piece is zero, so that solvers stop there."""
         if (self.depends[a] | self.depends[b]) & VARYING != ON_TIME:
             return False
-        gap = self.subtract(a, b)
-        slope = self.gradients([gap], ON_TIME)[0].get(TIME)
-        stepped = any(self.nodes[node][0] in (LESS, LESS_EQUAL) for node in self.reachable([gap], ON_TIME))
-        if slope is None or self.depends[slope] & VARYING or stepped:
+        pieces = self._pieces(self.subtract(a, b))
+        slopes = [gradient.get(TIME, self.zero) for gradient in self.gradients(pieces, ON_TIME)]
+        if not pieces or any(self.depends[slope] & VARYING for slope in slopes):
             return False
-        self.breakpoints.append(self.divide(self.negate(self._at_time(gap, self.zero)), slope))
+        for piece, slope in zip(pieces, slopes, strict=True):
+            if slope != self.zero:
+                self.breakpoints.append(self.divide(self.negate(self._at_time(piece, self.zero)), slope))
         return True
+
+    def _pieces(self, root: int) -> list[int]:
+        """The formulae that a node can equal as its maxima and minima switch; none if it jumps or they are many."""
+        pieces = {TIME: [TIME]}
+        for node in self.reachable([root], ON_TIME)[1:]:
+            operation, a, b, _ = self.nodes[node]
+            left, right = pieces.get(a, [a]), pieces.get(b, [b])
+            if operation not in (ADD, SUBTRACT, MULTIPLY, DIVIDE, MAX, MIN) or len(left) * len(right) > MAX_PIECES:
+                return []
+            switches = operation in (MAX, MIN)
+            pieces[node] = left + right if switches else [self.apply(operation, x, y) for x in left for y in right]
+        return pieces[root]
 
     def _at_time(self, root: int, time: int) -> int:
         moved = {TIME: time}

@@ -66,7 +66,7 @@ class Objective:
         else:
             self._curves = SplineModel(model, self.experiments, self.splines)
             self._simulated = self._curves.model
-            bounds = (self._measured_pools() if self._asked is None else self._asked) | self._curves.free
+            bounds = (self._curves.measured_pools if self._asked is None else self._asked) | self._curves.free
         self._free = FreeParameters(self._simulated, self.experiments, self.labels, bounds)
         self.names = self._free.names
         self.start = self._free.start.copy()
@@ -76,10 +76,6 @@ class Objective:
         ]
         self._read_data()
         self._batches  # noqa: B018  (compiles now, so that mistakes are reported here)
-
-    def _measured_pools(self) -> dict[str, Any]:
-        rows = [row for each in self.experiments for row in each.rows if row.kind in ("concentration", "amount")]
-        return {f"{row.species}.pool": None for row in rows if row.species in self.model.pools}
 
     def _read_data(self) -> None:
         rows = [row for experiment in self.experiments for row in experiment.rows]

@@ -80,6 +80,10 @@ class SplineModel:
         levels = {f"{pool}.level{k}": size for pool, size in original.pools.items() for k in range(1, self._count + 1)}
         self.free: Bounds = {name: (LOWEST_LEVEL * size, math.inf) for name, size in levels.items()}
         self.free |= dict.fromkeys(sorted(values, key=lambda name: ".reverse" not in name))
+        measured = {row.species for e in experiments for row in e.rows if row.kind in ("concentration", "amount")}
+        self.measured_pools: Bounds = {
+            f"{pool}.pool": (LOWEST_LEVEL * size, math.inf) for pool, size in original.pools.items() if pool in measured
+        }
         definitions = {
             f"spline.{k}": f"bspline(min(t, {times[-1]!r}), {str(self._knots[k : k + splines.degree + 2])[1:-1]})"
             for k in range(self._count)

@@ -185,7 +185,7 @@ def branch(**keys):
 
 
 def test_free_fluxes_are_found_and_the_rest_follow():
-    model = branch(constraints=["`in` = 10"], fluxes={"right": 12, "left": {"exchange": 1}})
+    model = branch(constraints=["in = 10"], fluxes={"right": 12, "left": {"exchange": 1}})
     assert model.free_fluxes == ("right.net", "left.exchange")
     run = iso.simulate(model, None, [1])
     assert [run.flux("left", way).iloc[0] for way in ("net", "forward", "reverse")] == [-2, 1, 3]
