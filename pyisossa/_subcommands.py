@@ -2,6 +2,7 @@
 
 import io
 import re
+import sys
 from argparse import Namespace
 from collections import Counter
 from pathlib import Path
@@ -121,7 +122,9 @@ def simulate(options: Namespace) -> None:
     source, folder = _open(options), _folder(options)
     cases, times = _cases(source, options), options.times or _measured_times(source)
     settings = source.settings if isinstance(source, ProblemFile) else {}
-    settings = settings | _given(options, "method", "rtol", "omega", "replicates", "seed")
+    settings = (
+        {"progress": sys.stderr.isatty()} | settings | _given(options, "method", "rtol", "omega", "replicates", "seed")
+    )
     runs = {
         name: iso.simulate(
             model.with_parameters(dict(options.set)) if options.set else model,
@@ -172,10 +175,10 @@ def fit(options: Namespace) -> bool:
     with blaming(options.file):
         Findings.check_options(problem, **report)
         claim(folder, ["fit.json", "fluxes.csv", "parameters.csv", "residuals.csv", "report.html", FIGURES])
-        search |= _given(options, "starts", "seed", "workers", "checkpoint")
+        search |= _given(options, "starts", "seed", "workers", "checkpoint") | {"progress": sys.stderr.isatty()}
         result = source if isinstance(source, iso.Fit) else problem.fit(**search)
     save(result, folder / "fit.json")  # first, so that an interrupted report does not cost the fit
-    jobs = {key: search[key] for key in ("workers", "checkpoint") if key in search}
+    jobs: Any = {key: search[key] for key in ("workers", "checkpoint", "progress") if key in search}
     findings = Findings(result, **report, jobs=jobs)
     iso.write_csv(findings.fluxes, folder / "fluxes.csv")
     iso.write_csv(findings.parameters, folder / "parameters.csv")

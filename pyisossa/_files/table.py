@@ -75,7 +75,10 @@ class Table:
 
     @classmethod
     def of(cls, frame: pd.DataFrame, source: str) -> "Table":
-        texts = [["" if pd.isna(cell) else str(cell).strip() for cell in row] for row in frame.itertuples(index=False)]
+        texts = [
+            ["" if pd.isna(cell) is True else str(cell).strip() for cell in row]
+            for row in frame.itertuples(index=False)
+        ]
         rows = pd.DataFrame(texts, range(1, len(frame) + 1), range(frame.shape[1]), dtype=object)
         return cls(source, [str(header) for header in frame.columns], rows)
 

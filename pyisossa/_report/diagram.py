@@ -56,9 +56,9 @@ def draw_network(model: Model, fluxes: Mapping[str, float], loose: Collection[st
     figure = NotebookFigure(figsize=tuple((high - low) / 72))
     axes = figure.add_axes((0, 0, 1, 1), xlim=(low[0], high[0]), ylim=(low[1], high[1]))
     axes.set_axis_off()
-    for node, centre in zip(nodes, centres, strict=True):
+    for node, (x, y) in zip(nodes, centres, strict=True):
         style: dict[str, Any] = {"color": "#444444", "size": FONT - 1} if node.box is _REACTION else {"size": FONT}
-        axes.text(*centre, literal(node.label), ha="center", va="center", bbox=dict(node.box), zorder=3, **style)
+        axes.text(x, y, literal(node.label), ha="center", va="center", bbox=dict(node.box), zorder=3, **style)
     largest = max((abs(fluxes.get(name, 0.0)) for name in shown), default=0.0) or 1.0
     for link in links:
         width = 0.6 + 4.4 * math.sqrt(abs(fluxes.get(link.reaction, 0.0)) / largest)

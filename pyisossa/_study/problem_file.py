@@ -14,7 +14,7 @@ from pyisossa._errors import InputError, listed, unknown
 from pyisossa._files.measurements import read_accucor, read_isocor, read_measurements
 from pyisossa._files.reactions import read_reactions
 from pyisossa._files.sbml import read_sbml
-from pyisossa._files.text import FilePath, as_path, blaming, read_toml
+from pyisossa._files.text import FilePath, as_path, blaming, name_list, read_toml
 from pyisossa._files.tracers import read_tracers
 from pyisossa._files.values import read_values
 from pyisossa._fitting.problem import Problem
@@ -22,6 +22,7 @@ from pyisossa._model.model import Model
 from pyisossa._model.spec import KEYS as MODEL_KEYS
 from pyisossa._model.tracer import Tracer
 from pyisossa._problem.experiment import Experiment
+from pyisossa._problem.splines import Splines
 from pyisossa._study.keys import checked_call, checked_table, keywords_of, rejoined
 
 KEYS = ("model", "start", "free", "splines", "data", "tracers", "experiments", "simulation", "fit", "report")
@@ -153,7 +154,16 @@ class ProblemFile:
                     options[key] = rejoined(options[key], key, names)
             for pool, parts in options.get("pooled", {}).items():
                 options["pooled"][pool] = rejoined(parts, "pooled", species) if isinstance(parts, Mapping) else parts
-        return options | {"name": name, "parameters": options.get("parameters", {}) | self._start.get(name, {})}
+            options["own"] = name_list(options.get("own", ()), "own")
+            own = set(map(self.model.find_parameter, options["own"]))
+            # Of an earlier fit's values for this experiment, the others follow from these.
+            start = {
+                key: value for key, value in self._start.get(name, {}).items() if self.model.find_parameter(key) in own
+            }
+            options["parameters"] = options.get("parameters", {}) | start
+            if options["parameters"]:
+                self.model.with_parameters(options["parameters"])  # so that a mistake is reported with its experiment
+        return options | {"name": name}
 
     def _tables(self, entries: object) -> list[tuple[Path, pd.DataFrame]]:
         tables = []
@@ -205,9 +215,22 @@ class ProblemFile:
                         raise InputError("it has no measurements; name a file as `data`")
                     table = pd.concat(tables, ignore_index=True).drop(columns="experiment", errors="ignore")
                     experiments.append(Experiment(self.tracers[name], table, **options))
-            free = self.keys.get("free")
-            free = rejoined(free, "free", self.model.parameters) if isinstance(free, Mapping) else free
-            return Problem(self.model, experiments, free, splines=self.keys.get("splines"), **self.settings)
+            return Problem(self.model, experiments, self._free(), splines=self._splines(), **self.settings)
+
+    def _free(self) -> Any:
+        free = self.keys.get("free")
+        if isinstance(free, Mapping):  # TOML has no None, so [] asks for the default bounds
+            return {
+                name: None if ends == [] else ends
+                for name, ends in rejoined(free, "free", self.model.parameters).items()
+            }
+        return None if free is None else name_list(free, "free")
+
+    def _splines(self) -> Splines | None:
+        if "splines" not in self.keys:
+            return None
+        keys = checked_table(self.keys["splines"], "splines", keywords_of(Splines))
+        return Splines(**keys | {"constant": name_list(keys.get("constant", ()), "constant")})
 
 
 def _extended(old: object, new: object) -> object:
