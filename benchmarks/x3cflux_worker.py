@@ -21,10 +21,12 @@ def first_result():
 
 simulator, (spectra, _) = first_result()
 start = simulator.initial_parameters
-stationary = not hasattr(simulator, "measurement_time_stamps") or not any(simulator.measurement_time_stamps)
-names = simulator.measurement_names[0]
-stamps = [[float("inf")]] * len(names) if stationary else simulator.measurement_time_stamps
-keys = [(name, time) for name, times in zip(names, stamps, strict=True) for time in times]
+keys = [
+    (name, float("inf") if time < 0 else time)
+    for name, times in zip(simulator.measurement_names[0], simulator.measurement_time_stamps, strict=True)
+    for time in times
+]
+stationary = keys[0][1] == float("inf")
 result = {
     "first": best_seconds(first_result, 5),
     "forward": best_seconds(lambda: simulator.compute_measurements(start), 200 if stationary else 5),

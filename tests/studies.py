@@ -1,11 +1,12 @@
-"""The real studies and the paper's case as problems, for tests and benchmarks."""
+"""The real studies as problems, for tests and benchmarks."""
 
 import numpy as np
 import pandas as pd
 
 import pyisossa as iso
 
-PAPER_TIMES = [2, 5, 10, 20, 30, 40]
+PAPER_TIMES = iso.examples.PPP_TIMES
+paper_measurements = iso.examples.ppp_measurements
 
 # Millard et al. 2021 (eLife 10:e63661).
 ACETATE_VALUES = {
@@ -134,16 +135,6 @@ def fibroblast_problem(data, scale=True):
         for name, tracer in tracers.items()
     ]
     return iso.Problem(fibroblast_model(data), experiments)
-
-
-def paper_measurements(fraction_sd=0.05, concentration_sd=None, seed=None, times=PAPER_TIMES):
-    """m0 to m3 of the paper's case, and concentrations if they get an sd. With a seed they are noisy."""
-    table = iso.simulate(iso.examples.ppp_model(), iso.examples.ppp_tracer(), times, rtol=1e-9).table()
-    table["sd"] = table["kind"].map({"fraction": fraction_sd, "concentration": concentration_sd})
-    table = table[table["sd"].notna() & (table["mass"].fillna(0) <= 3)].reset_index(drop=True)
-    if seed is not None:
-        table["value"] += np.random.default_rng(seed).normal(0, table["sd"].astype(float))
-    return table
 
 
 FLUXML_CASES = [

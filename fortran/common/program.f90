@@ -11,6 +11,8 @@ module program_mod
    integer, parameter, public :: TIME_REGISTER = 1
    !> Conditions on time read this register instead, so a solver can say which side of a jump it is on.
    integer, parameter, public :: SIDE_REGISTER = 2
+   !> Times this close, relatively, differ only by rounding.
+   real(real64), parameter, public :: SAME_TIME = 1.0e-14_real64
 
    integer, parameter, public :: OP_ADD = 1, OP_SUBTRACT = 2, OP_MULTIPLY = 3, OP_DIVIDE = 4, OP_POWER = 5
    integer, parameter, public :: OP_MAX = 6, OP_MIN = 7, OP_LESS = 8, OP_LESS_EQUAL = 9, OP_SELECT = 10
@@ -172,7 +174,7 @@ contains
       next = horizon
       do i = 1, size(prog%breakpoints)
          associate (jump => registers(prog%breakpoints(i)))
-            if (jump > time .and. jump < next) next = jump
+            if (jump > time*(1 + SAME_TIME) .and. jump < next) next = jump
          end associate
       end do
    end function next_breakpoint

@@ -10,6 +10,8 @@ module output_mod
    private
    public :: write_output
 
+   real(real64), parameter :: NEGLIGIBLE = 1.0e-20_real64   ! far below any tolerance
+
 contains
 
    !> `weights` apply to the newest accepted points. Columns: the reported quantities, then each tracer's probes.
@@ -17,7 +19,7 @@ contains
       type(job_t), intent(inout) :: job
       real(real64), intent(in) :: time, weights(:)
       real(real64), contiguous, intent(out) :: values(:), slopes(:, :, :)   ! (lane, group, column)
-      real(real64) :: side
+      real(real64) :: side, fraction
       integer :: n_reported, n, group, tracer, i, column, at
 
       n = job%prog%n_states
@@ -32,7 +34,8 @@ contains
          do tracer = 1, emu%n_tracers
             at = job%first_label + (tracer - 1)*emu%ends(PLAIN, 1) + 1
             do i = 1, size(emu%probed, 2)
-               values(column + i) = min(max(job%scratch(at + emu%probed(PLAIN, i)), 0.0_real64), 1.0_real64)
+               fraction = job%scratch(at + emu%probed(PLAIN, i))
+               values(column + i) = merge(min(fraction, 1.0_real64), 0.0_real64, fraction > NEGLIGIBLE)
             end do
             column = column + size(emu%probed, 2)
          end do

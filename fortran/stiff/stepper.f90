@@ -4,7 +4,7 @@ module stepper_mod
    use bdf_mod, only: MAX_GROWTH, MAX_ORDER, N_SLOTS, derivative_weights, interpolation_weights
    use job_mod, only: job_t
    use output_mod, only: write_output
-   use program_mod, only: SIDE_REGISTER, evaluate, load_point, next_breakpoint, run_code
+   use program_mod, only: SAME_TIME, SIDE_REGISTER, evaluate, load_point, next_breakpoint, run_code
    use stage_mod, only: advance_labels, advance_slopes, advance_states, estimate_error, estimate_slope_error, &
                         set_initial_point, set_scales
    use status_mod, only: BAD_COEFFICIENT, BAD_INITIAL_SHARE, FINISHED, NEGATIVE_POOL, NO_STEADY_STATE, PAUSED, &
@@ -79,7 +79,7 @@ contains
       associate (clock => job%clock, next => job%clock%next_output)
          do steps = 0, budget - 1
             at_finish = clock%times(2) >= clock%finish - clock%origin
-            do while (times(next) - clock%origin <= clock%times(2))
+            do while (times(next)*(1 - SAME_TIME) - clock%origin <= clock%times(2))
                n_points = min(clock%n_past, clock%order + 1)
                elapsed = times(next) - clock%origin
                call interpolation_weights(clock%times(2:n_points + 1), elapsed, weights)

@@ -5,7 +5,7 @@ A node is an integer, and its operands always have smaller numbers.
 
 import copy
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 # Operations; fortran/common/program.f90 uses the same numbers.
 LEAF, ADD, SUBTRACT, MULTIPLY, DIVIDE, POWER, MAX, MIN = range(8)
@@ -169,16 +169,15 @@ class Graph:
                 moved[node] = self.apply(operation, *(moved.get(operand, operand) for operand in operands))
         return moved.get(root, root)
 
-    def reachable(self, roots: Iterable[int], depending_on: int | None = None) -> list[int]:
-        """The nodes that the roots are computed from, operands first."""
+    def reachable(self, roots: Iterable[int], depending_on: int = 0, known: Collection[int] = ()) -> list[int]:
+        """The nodes that the roots are computed from, operands first, going no further than `known` ones."""
+        nodes, depends = self.nodes, self.depends
         seen: set[int] = set()
-        pending = list(roots)
-        while pending:
-            node = pending.pop()
-            if node not in seen and (depending_on is None or self.depends[node] & depending_on):
-                seen.add(node)
-                if self.nodes[node][0] != LEAF:
-                    pending += self.nodes[node][1:]
+        fresh = set(roots)
+        while fresh:
+            fresh = {node for node in fresh if node not in known and (not depending_on or depends[node] & depending_on)}
+            seen |= fresh
+            fresh = {operand for node in fresh if nodes[node][0] != LEAF for operand in nodes[node][1:]} - seen
         return sorted(seen)
 
     def gradients(self, outputs: Sequence[int], by: int) -> list[Gradient]:

@@ -3,7 +3,7 @@
 Node n lives in register n + 1.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -50,10 +50,10 @@ class Program:
         self._template[list(graph.constants)] = list(graph.constants.values())
         self._parameters = slice(graph.first_parameter, graph.first_parameter + graph.n_parameters)
 
-    def _code(self, outputs: Sequence[int]) -> list[int]:
+    def _code(self, outputs: Sequence[int], done: Collection[int] = ()) -> list[int]:
         """The nodes to compute at each point. Those that only parameters decide join the static code."""
         graph = self._graph
-        computed = [node for node in graph.reachable(outputs) if graph.nodes[node][0] != LEAF]
+        computed = [node for node in graph.reachable(outputs, known=done) if graph.nodes[node][0] != LEAF]
         self._static.update(node for node in computed if not graph.depends[node] & VARYING)
         return [node for node in computed if graph.depends[node] & VARYING]
 
@@ -67,7 +67,7 @@ class Program:
     def _partials(self, rows: Sequence[Gradient], first_leaf: int, done: set[int]) -> list[ArrayLike]:
         slopes = [slope for row in rows for slope in row.values()]
         return [
-            self._instructions([node for node in self._code(slopes) if node not in done]),
+            self._instructions(self._code(slopes, done)),
             starts([len(row) for row in rows]),
             [leaf - first_leaf + 1 for row in rows for leaf in row],
             [slope + 1 for slope in slopes],

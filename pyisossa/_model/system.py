@@ -35,7 +35,7 @@ def cached(cache: dict[Any, Any], key: Hashable, build: Callable[[], T]) -> T:
     """Build something once, keeping only the last few things built."""
     found = cache.get(key)
     if found is None:
-        found = cache[key] = build()
+        found = cache.setdefault(key, build())
         for stale in list(cache)[:-CACHE_ENTRIES]:
             cache.pop(stale, None)
     return found
@@ -80,11 +80,11 @@ class System:
         self._programs: dict[bool, Program] = {}
 
     def program(self, sensitivities: bool = False) -> Program:
-        return cached(
-            self._programs,
-            sensitivities,
-            lambda: Program(self.graph, self.functions, self.kinetics.n_pool_states, sensitivities),
-        )
+        if sensitivities not in self._programs:
+            program = Program(self.graph, self.functions, self.kinetics.n_pool_states, sensitivities)
+            for use in {sensitivities, False}:  # a program with all the partials does the plain job too
+                self._programs.setdefault(use, program)
+        return self._programs[sensitivities]
 
     @cached_property
     def jump_movers(self) -> list[int]:
