@@ -40,3 +40,12 @@ def raise_problems(subject: str, problems: Sequence[str]) -> None:
     if problems:
         lines = "".join(f"\n- {problem}" for problem in problems[:MOST_PROBLEMS_SHOWN])
         raise InputError(f"{subject} has {len(problems)} problems:{lines}")
+
+
+def name_list(names: object, subject: str) -> list[str]:
+    """One name or several, as a list."""
+    if isinstance(names, Iterable):
+        found = [names] if isinstance(names, str) else list(names)
+        if all(isinstance(name, str) for name in found):
+            return [" ".join(name.split()) for name in found]
+    raise InputError(f"`{subject}` must be a list of names")

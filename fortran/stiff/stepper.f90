@@ -19,7 +19,7 @@ module stepper_mod
    !> that it changes only empty pools, which take the labelling of their inflow.
    real(real64), parameter :: STATIONARY = 1.0e-60_real64, INSTANT = 1.0e30_real64
    real(real64), parameter :: SAFETY = 0.85_real64
-   !> Rates that vary with time are sampled at least this often between jumps, so that no pulse is missed.
+   !> Rates that vary with time are sampled at least this often in a run, so that no broad pulse is missed.
    integer, parameter :: FEWEST_STEPS = 100
    integer, parameter :: MAX_FAILURES = 60, MAX_TIMES_STUCK = 20
    integer, parameter :: INACCURATE = -1   ! a trial's outcome, beside the status codes
@@ -103,7 +103,7 @@ contains
                if (clock%times(2) > FOREVER/1000) status = NO_STEADY_STATE
                if (status /= PAUSED) return
             end if
-            call try_step(job, status, culprit)
+            call try_step(job, times(size(times))/FEWEST_STEPS, status, culprit)
             if (status /= PAUSED) return
          end do
       end associate
@@ -154,8 +154,9 @@ contains
       job%clock%stale = 1
    end subroutine restart
 
-   subroutine try_step(job, status, culprit)
+   subroutine try_step(job, sampling_step, status, culprit)
       type(job_t), intent(inout) :: job
+      real(real64), intent(in) :: sampling_step
       integer, intent(inout) :: status
       integer, intent(out) :: culprit
       real(real64) :: span, remaining, error
@@ -164,7 +165,7 @@ contains
       associate (clock => job%clock)
          span = clock%finish - clock%origin
          remaining = span - clock%times(2)
-         if (job%prog%uses_time /= 0 .and. .not. job%frozen) clock%step = min(clock%step, span/FEWEST_STEPS)
+         if (job%prog%uses_time /= 0 .and. .not. job%frozen) clock%step = min(clock%step, sampling_step)
          if (remaining < 4*clock%step) clock%step = remaining/max(1, ceiling(remaining/clock%step - 0.01_real64))
          clock%times(1) = merge(span, clock%times(2) + clock%step, clock%step >= remaining)
          call compute_trial(job, outcome, error, culprit)

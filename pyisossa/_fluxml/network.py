@@ -103,7 +103,9 @@ class FluxmlNetwork:
         value = number(variable, variable.text)
         if variable.tag == "poolsizevalue":
             pool = required(variable, "pool")
-            name = self.formula(pool, "psize")
+            if pool not in sizes or pool in self.external:
+                raise InputError(f"{describe(variable)}: {unknown('inner pool', pool, sizes.keys() - self.external)}")
+            name = f"`{pool}.pool`"
             sizes[pool] = value
         else:
             name = self.formula(required(variable, "flux"), choice(variable, "type", "net", "xch"))

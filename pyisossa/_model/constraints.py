@@ -1,9 +1,9 @@
 """Linear relations among parameters: flux balances and the user's own constraints."""
 
 import ast
+import heapq
 import math
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -95,37 +95,34 @@ def add_multiple(form: Form, factor: float, other: Form) -> Form:
     return form
 
 
-def substituted(form: Form, dependents: Mapping[int, Form]) -> Form:
-    """The same form, in independent parameters only."""
-    result: Form = {}
-    for key, factor in form.items():
-        add_multiple(result, factor, dependents.get(key, {key: 1.0}))
-    return result
-
-
 def eliminate(relations: Sequence[Relation], rank: Callable[[int], float]) -> dict[int, Form]:
     """Solve the equalities for the parameters of lowest rank, as forms in those that stay independent."""
     dependents: dict[int, Form] = {}
-    users: dict[int, set[int]] = defaultdict(set)
+    turn: dict[int, int] = {}
+
+    def reduce(form: Form) -> Form:
+        """Substitute the dependents, in the order in which they were solved for."""
+        pending = sorted((turn[key], key) for key in form if key in turn)
+        while pending:
+            key = heapq.heappop(pending)[1]
+            if key in form:
+                add_multiple(form, form.pop(key), dependents[key])
+                for other in dependents[key].keys() & turn.keys():
+                    heapq.heappush(pending, (turn[other], other))
+        return form
+
     for relation in sorted((r for r in relations if r.is_equality), key=lambda r: len(r.form)):
-        row = substituted(relation.form, dependents)
-        # Among equals the first named is solved for, as in "k2 = 2 * k1", unless its factor is too small to divide by.
-        small = 1e-3 * max((abs(factor) for key, factor in row.items() if key != CONSTANT), default=0.0)
-        candidates = [
-            (rank(key), abs(factor) < small, place, key)
-            for place, (key, factor) in enumerate(row.items())
-            if key != CONSTANT
-        ]
-        if not candidates:
+        row = reduce(dict(relation.form))
+        factors = {key: abs(factor) for key, factor in row.items() if key != CONSTANT}
+        if not factors:
             continue  # redundant, or contradictory: the check of the values tells which
-        pivot = min(candidates)[-1]
-        solved = add_multiple({}, -1 / row.pop(pivot), row)
-        changed = [user for user in users.pop(pivot, ()) if pivot in dependents[user]]
-        for user in changed:
-            add_multiple(dependents[user], dependents[user].pop(pivot), solved)
-        dependents[pivot] = solved
-        for key in solved:
-            users[key].update(changed, [pivot])
+        # Among equals the first named is solved for, as in "k2 = 2 * k1", unless its factor is too small to divide by.
+        small = 1e-3 * max(factors.values())
+        pivot = min((rank(key), factor < small, place, key) for place, (key, factor) in enumerate(factors.items()))[-1]
+        dependents[pivot] = add_multiple({}, -1 / row.pop(pivot), row)
+        turn[pivot] = len(turn)
+    for form in reversed(dependents.values()):
+        reduce(form)
     return dependents
 
 
@@ -143,12 +140,10 @@ def _matrix(forms: Sequence[Form], width: int) -> tuple[Any, Floats]:
     """A and b such that the forms are A p - b."""
     from scipy import sparse
 
-    matrix = sparse.dok_array((len(forms), width))
-    for row, form in enumerate(forms):
-        for key, factor in form.items():
-            if key != CONSTANT:
-                matrix[row, key] = factor
-    return matrix.tocsr(), -np.array([form.get(CONSTANT, 0.0) for form in forms])
+    entries = [(row, key, factor) for row, form in enumerate(forms) for key, factor in form.items() if key != CONSTANT]
+    rows, columns, factors = np.reshape(entries, (-1, 3)).T
+    matrix = sparse.csr_array((factors, (rows.astype(int), columns.astype(int))), shape=(len(forms), width))
+    return matrix, -np.array([form.get(CONSTANT, 0.0) for form in forms])
 
 
 def _as_inequalities(relations: Sequence[Relation]) -> list[Relation]:
@@ -173,7 +168,7 @@ def name_conflict(relations: Sequence[Relation], n_parameters: int) -> str | Non
     return listed(list(dict.fromkeys(f"'{label}'" for label in labels)), most=30)
 
 
-def interior_point(relations: Sequence[Relation], n_parameters: int, size: float) -> Floats:
+def interior_point(relations: Sequence[Relation], n_parameters: int, size: float) -> Floats | None:
     """Values that meet the relations, with as many inequalities as possible clear of their limits.
 
     Each inequality earns its clearance up to size / 100, and each parameter costs a little of its magnitude.
@@ -189,6 +184,4 @@ def interior_point(relations: Sequence[Relation], n_parameters: int, size: float
     bounds = [(None, None)] * first_clearance + [(0.0, size / 100)] * len(inequalities)
     equalities = _matrix([r.form for r in relations if r.is_equality], width)
     answer = linprog(cost, *_matrix(forms, width), *equalities, bounds=bounds)
-    if not answer.success:
-        raise InputError("found no fluxes that meet the constraints; look for extremely large or small numbers")
-    return answer.x[:n_parameters]
+    return answer.x[:n_parameters] if answer.success else None

@@ -131,8 +131,15 @@ class Translator:
             tree = tree.left
         node = self.node(tree, depth)
         for link in reversed(pending):
-            node = _ARITHMETIC[type(link.op)](self.graph, node, self.node(link.right, depth))
+            right = self.node(link.right, depth)
+            if isinstance(link.op, ast.Pow) or (isinstance(link.op, ast.Mult) and node == right):
+                self._note_centre(node)
+            node = _ARITHMETIC[type(link.op)](self.graph, node, right)
         return node
+
+    def _note_centre(self, node: int) -> None:
+        """A smooth pulse or edge, as in exp(-(t - 40)^2) or tanh(t - 40), is centred where its argument is zero."""
+        self.graph.note_crossing(node, self.graph.zero)
 
     def _compare(self, relation: ast.cmpop, a: int, b: int) -> int:
         graph = self.graph
@@ -152,6 +159,8 @@ class Translator:
             wanted = str(fewest) if fewest == most else f"{fewest} to {most}"
             raise InputError(f"{name}() takes {wanted} argument(s), not {len(arguments)}")
         x = arguments[0]
+        if name in ("exp", "tanh", "cosh", "pow"):
+            self._note_centre(x)
         match name:
             case "log10" | "log2":
                 return graph.scale(1 / math.log(int(name[3:])), graph.apply(g.LOG, x))

@@ -127,16 +127,16 @@ class Graph:
 
     def compare(self, operation: int, a: int, b: int) -> int:
         """1 where a < b (or a <= b), else 0. A condition on time alone reads the side time."""
-        if self._note_crossing(a, b):
+        if self.note_crossing(a, b):
             a, b = self._at_time(a, SIDE_TIME), self._at_time(b, SIDE_TIME)
         return self.apply(operation, a, b)
 
     def extreme(self, operation: int, a: int, b: int) -> int:
         """The larger or smaller of two nodes; on a tie, the derivative is that of the first."""
-        self._note_crossing(a, b)
+        self.note_crossing(a, b)
         return self.apply(operation, a, b)
 
-    def _note_crossing(self, a: int, b: int) -> bool:
+    def note_crossing(self, a: int, b: int) -> bool:
         """If a - b is piecewise linear in time, record when each piece is zero, so that solvers stop there."""
         if (self.depends[a] | self.depends[b]) & VARYING != ON_TIME:
             return False

@@ -29,9 +29,11 @@ def resolve(
     numbers = completed([known.get(key, 0.0) for key in range(len(names))], dependents)
     net = [abs(number) for name, number in zip(names, numbers, strict=True) if name.endswith(".net")]
     size = max(net, default=0.0)
-    broken = [relation.label for relation in relations if relation.is_broken(numbers, 1e-12 * size)]
-    if broken and (conflict := name_conflict(relations, len(names))):
-        raise InputError(f"these constraints cannot all hold: {conflict}. Relax or remove one")
+
+    def is_broken(numbers: Sequence[float]) -> bool:
+        return any(relation.is_broken(numbers, 1e-12 * size) for relation in relations)
+
+    broken = is_broken(numbers)
     if unset or broken:
         # An exchange flux that nobody gave is zero, unless a constraint says otherwise.
         pinned = [
@@ -39,9 +41,12 @@ def resolve(
             for key, value in known.items()
             if key not in dependents and not (broken and key not in given and names[key].endswith(".exchange"))
         ]
-        if conflict := name_conflict([*relations, *pinned], len(names)):
-            raise InputError(f"these values and constraints cannot all hold: {conflict}. Change one")
-        numbers = completed(interior_point([*relations, *pinned], len(names), size or 100.0).tolist(), dependents)
+        point = interior_point([*relations, *pinned], len(names), size or 100.0)
+        numbers = numbers if point is None else completed(point.tolist(), dependents)
+        if point is None or is_broken(numbers):
+            _explain(relations, pinned, len(names))
+        if point is None:
+            raise InputError("found no fluxes that meet the constraints; look for extremely large or small numbers")
     clashes = [
         f"{names[key]} is given as {value:g} but the rest make it {numbers[key]:g}"
         for key, value in given.items()
@@ -51,3 +56,10 @@ def resolve(
     if clashes:
         raise InputError(f"{listed(clashes)}. Give only the free values; the balances and constraints set the others")
     return Values(numbers, frozenset(dependents), unset)
+
+
+def _explain(relations: Sequence[Relation], pinned: Sequence[Relation], n_parameters: int) -> None:
+    if conflict := name_conflict(relations, n_parameters):
+        raise InputError(f"these constraints cannot all hold: {conflict}. Relax or remove one")
+    if conflict := name_conflict([*relations, *pinned], n_parameters):
+        raise InputError(f"these values and constraints cannot all hold: {conflict}. Change one")

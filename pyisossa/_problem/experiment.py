@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from pyisossa._errors import InputError, raise_problems
+from pyisossa._errors import InputError, name_list, raise_problems
 from pyisossa._model.expression import is_number
 from pyisossa._model.tracer import Tracer
 from pyisossa._problem.measurements import (
@@ -64,10 +64,12 @@ class Experiment:
         tables = [parameters, pooled, stagnant, *(pooled.values() if isinstance(pooled, Mapping) else ())]
         if not all(isinstance(table, Mapping | None) for table in tables):
             raise InputError("`parameters`, `stagnant`, `pooled` and each mixture in it must be tables by name")
+        if not all(map(is_number, (parameters or {}).values())):
+            raise InputError("each of an experiment's `parameters` must be a finite number")
         self.tracer = tracer or Tracer()
         self.name = None if name is None else str(name)
         self.parameters = dict(parameters or {})
-        self.own = [own] if isinstance(own, str) else list(own)
+        self.own = name_list(own, "own")
         self.pooled = {mixture: dict(shares) for mixture, shares in (pooled or {}).items()}
         self.stagnant = dict(stagnant or {})
         self.correction = None if correction is None else read_correction(correction)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pyisossa._errors import InputError, listed
+from pyisossa._errors import InputError, listed, name_list
 from pyisossa._kernels import Floats
 from pyisossa._model.constraints import CONSTANT, SLACK, Form, completed, eliminate
 from pyisossa._model.model import Model
@@ -27,7 +27,7 @@ class AffineMap(NamedTuple):
 
 def read_free(free: Any) -> Bounds:
     """Names, or bounds by name, where None stands for the default bounds or for an open end."""
-    free = free if isinstance(free, Mapping) else dict.fromkeys([free] if isinstance(free, str) else free)
+    free = free if isinstance(free, Mapping) else dict.fromkeys(name_list(free, "free"))
     bounds: Bounds = {}
     for name, pair in free.items():
         bounds[name] = None

@@ -185,8 +185,8 @@ def row_problem(row: Measurement) -> str | None:
         if row.mass is None:
             return 'the mass is missing; if this is no mass fraction, give its `kind`, such as "concentration"'
         return f"a row of kind {row.kind} has no mass"
-    if math.isinf(row.value):
-        return "the value is infinite"
+    if abs(row.value) > 1e50 or 0 < row.sd < 1e-50:
+        return "the value is too large, or its standard deviation too small, to compute with"
     if not 0 < row.sd < math.inf:
         return f"the standard deviation is {row.sd:g}; give a positive `sd`, or the experiment's `sd_floor`"
     if row.kind in ("fraction", "enrichment") and row.scale is None and row.value > 1.1 + min(6 * row.sd, 0.5):

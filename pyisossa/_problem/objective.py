@@ -25,8 +25,6 @@ from pyisossa._problem.scaling import ScaleFactors
 from pyisossa._problem.splines import SplineModel, Splines
 from pyisossa._run import DIRECTIONS
 
-_OPTIONS = tuple(field.name for field in dataclasses.fields(Settings))
-
 
 class Objective:
     """A model, its experiments, and the parameters to estimate.
@@ -57,9 +55,13 @@ class Objective:
         self.labels = tuple(each.name or str(number) for number, each in enumerate(self.experiments, 1))
         if len(set(self.labels)) < len(self.labels):
             raise InputError("two experiments have the same name; give each its own")
-        self.settings = _settings(Settings(progress=False), settings)
+        self.settings: Settings = _replaced(Settings(progress=False), settings)
         self._asked = None if free is None else read_free(free)
-        self.splines = Splines(**splines) if isinstance(splines, Mapping) else splines
+        if isinstance(splines, Mapping):
+            splines = _replaced(Splines(), splines)
+        if not isinstance(splines, Splines | None):
+            raise InputError("`splines` must be a Splines, such as Splines() or Splines(knots=5)")
+        self.splines = splines
         self._curves = None
         if self.splines is None:
             bounds = read_free(default_free(model, self.experiments)) if self._asked is None else self._asked
@@ -261,13 +263,13 @@ class Objective:
     def with_settings(self, **settings: Any) -> Self:
         """The same problem with other options of `simulate`."""
         twin = copy.copy(self)
-        twin.settings = _settings(self.settings, settings)
+        twin.settings = _replaced(self.settings, settings)
         return twin
 
     def to_dict(self) -> dict[str, Any]:
         """The keywords that build this problem again, beside its model and experiments."""
         usual = Settings(progress=False)
-        names = [name for name in _OPTIONS if name != "executor"]
+        names = [field.name for field in dataclasses.fields(Settings) if field.name != "executor"]
         keywords = {n: getattr(self.settings, n) for n in names if getattr(self.settings, n) != getattr(usual, n)}
         if self._asked is not None:
             keywords["free"] = {
@@ -292,8 +294,10 @@ class Objective:
         return f"<{type(self).__name__}: {counts}>"
 
 
-def _settings(present: Settings, changes: Mapping[str, Any]) -> Settings:
+def _replaced(present: Any, changes: Mapping[str, Any]) -> Any:
+    """A dataclass of options with some of them changed."""
+    known = [field.name for field in dataclasses.fields(present)]
     for name in changes:
-        if name not in _OPTIONS:
-            raise InputError(unknown("option", name, [*_OPTIONS, "free", "splines"]))
+        if name not in known:
+            raise InputError(unknown("option", name, known))
     return dataclasses.replace(present, **changes)

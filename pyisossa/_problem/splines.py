@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from pyisossa._errors import InputError, listed
+from pyisossa._errors import InputError, listed, name_list
 from pyisossa._kernels import Floats
 from pyisossa._model.constraints import CONSTANT, Form, parse_constraint
 from pyisossa._model.expression import MAX_SPLINE_DEGREE, is_number
@@ -56,7 +56,7 @@ class Splines:
         if not 1 <= count <= MAX_INTERVALS or not all(map(is_number, times)):
             raise InputError(f"`knots` is a number of intervals from 1 to {MAX_INTERVALS}, or the times between them")
         object.__setattr__(self, "knots", self.knots if isinstance(self.knots, int) else sorted(set(times)))
-        object.__setattr__(self, "constant", [self.constant] if isinstance(self.constant, str) else list(self.constant))
+        object.__setattr__(self, "constant", name_list(self.constant, "constant"))
 
 
 class SplineModel:

@@ -87,6 +87,7 @@ def test_pulse_and_chase_with_a_pool_of_size_zero_in_between():
         ("100 * max(0, 0.1 - abs(t - 40))", 1.0),
         ("500 * (abs(t - 40) < 0.001)", 1.0),
         ("exp(-(t - 40)^2)", math.sqrt(math.pi)),
+        ("100 * exp(-((t - 40.3) / 0.01)^2)", math.sqrt(math.pi)),
         ("0", 0.0),
     ],
 )
