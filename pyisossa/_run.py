@@ -228,11 +228,14 @@ class Run:
         table = table.assign(time=np.tile(self.times, len(wide)), value=np.concatenate(list(wide.values())))
         return table[["kind", "species", "time", "mass", "value"]]
 
-    def plot(self, species: str | Iterable[str] | None = None) -> "Figure":
-        """Concentration and mass fractions over time, for the given pools or the first two dozen."""
+    def plot(self, species: str | Iterable[str] | None = None, *, lines: "Run | None" = None) -> "Figure":
+        """Concentration and mass fractions over time, for the given pools or the first two dozen.
+
+        `lines` is another run to draw underneath, such as a deterministic one under the dots of the SSA.
+        """
         from pyisossa._run_plots import plot_labelling
 
-        return plot_labelling(self, None if species is None else _as_list(species))
+        return plot_labelling(self, None if species is None else _as_list(species), lines)
 
     def plot_fluxes(self, reactions: str | Iterable[str] | None = None) -> "Figure":
         """Net and one-way fluxes over time, for the given reactions or the first two dozen."""

@@ -24,7 +24,7 @@ def _finite(table: Any) -> Any:
     return table[np.isfinite(table.index)].sort_index()
 
 
-def plot_labelling(run: "Run", names: Sequence[str] | None) -> Figure:
+def plot_labelling(run: "Run", names: Sequence[str] | None, lines: "Run | None") -> Figure:
     names = list(names or run.measured[:MOST_PANELS] or list(run.model.pools)[:MOST_PANELS])
     network = run.model.network
     labelled = {species.name for species in network.species if species.elements}
@@ -32,13 +32,13 @@ def plot_labelling(run: "Run", names: Sequence[str] | None) -> Figure:
         return _plot_stationary(run, [name for name in names if name in labelled])
     figure, stacks = panels(names, rows_each=2 if labelled.intersection(names) else 1)
     for name, stack in zip(names, stacks, strict=True):
-        stack[0].plot(_finite(run.concentration(name)), color="tab:gray", **_style(run))
-        stack[0].set_ylim(bottom=min(0.0, stack[0].get_ylim()[0]), top=1.05 * stack[0].get_ylim()[1])
-        if name in labelled:
-            for mass, (label, fractions) in enumerate(_finite(run.mid(name)).items()):
+        for each in filter(None, (lines, run)):
+            stack[0].plot(_finite(each.concentration(name)), color="tab:gray", **_style(each))
+            for mass, (label, fractions) in enumerate(_finite(each.mid(name)).items() if name in labelled else ()):
                 if fractions.max() > VISIBLE_FRACTION:
-                    stack[1].plot(fractions, color=mass_colour(mass), label=label, **_style(run))
-            stack[1].set_ylim(-0.03, 1.03)
+                    stack[1].plot(fractions, color=mass_colour(mass), label=label, **_style(each))
+                    stack[1].set_ylim(-0.03, 1.03)
+        stack[0].set_ylim(bottom=min(0.0, stack[0].get_ylim()[0]), top=1.05 * stack[0].get_ylim()[1])
         for axes, label in zip(stack, ("concentration", "fraction"), strict=False):
             if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
                 axes.set_ylabel(label)

@@ -54,7 +54,10 @@ def acetate_model(inhibited=("uptake", "sink")):
             "Dp": "1 + [AcCoA]/0.2 + Pi/2.6 + [AcP]/0.2 + CoA/0.029 + [AcCoA]*Pi/(0.2*2.6) + [AcP]*CoA/(0.7*0.029)",
             "Da": "(1 + [AcP]/0.16 + [Ace]/7) * (1 + ADP/0.5 + ATP/0.07) * 0.16 * 0.5",
         },
-        variables={"X": {"initial": 0.07, "rate": "Y * X * sink"}, "Glc": {"initial": 12.9, "rate": "-0.00177 * X * uptake"}},
+        variables={
+            "X": {"initial": 0.07, "rate": "Y * X * sink"},
+            "Glc": {"initial": 12.9, "rate": "-0.00177 * X * uptake"},
+        },
         compartments={"medium": {"volume": "1 / (0.00177 * X)", "species": ["Ace_out"]}},
         pools={"AcCoA": 1.47, "AcP": 9.85140, "Ace": 0.957488, "Ace_out": 1.0},
         parameters=ACETATE_VALUES,

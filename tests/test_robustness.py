@@ -99,7 +99,8 @@ def test_a_memory_cap_gives_an_exception():
             iso.simulate(model, tracer, [1], method=method)
         resource.setrlimit(resource.RLIMIT_AS, (pages(0) + 60 * 2**20, resource.RLIM_INFINITY))
         many = np.linspace(0, 1, 200_000)
-        for times, options in [(many, dict(method="emu")), (many, dict(method="dsa")), ([0.01], dict(method="ssa", omega=2e7))]:
+        jobs = [(many, dict(method="emu")), (many, dict(method="dsa")), ([0.01], dict(method="ssa", omega=2e7))]
+        for times, options in jobs:
             try:
                 iso.simulate(model, tracer, times, **options)
             except MemoryError:
@@ -154,5 +155,5 @@ def test_every_build_gives_the_same_results(variant):
 
 @pytest.mark.unsanitised
 def test_importing_loads_no_heavy_library():
-    code = "import sys; print([name for name in ('scipy', 'matplotlib', 'jinja2', 'emcee', 'libsbml') if name in sys.modules])"
+    code = "import sys; print(sorted({'scipy', 'matplotlib', 'jinja2', 'emcee', 'libsbml'} & sys.modules.keys()))"
     assert in_new_interpreter(code) == "[]"

@@ -323,7 +323,7 @@ contains
    logical function has_settled(job, restless)
       type(job_t), intent(inout) :: job
       integer, intent(out) :: restless
-      real(real64) :: turnover, limit
+      real(real64) :: turnover, limit, change
       integer :: i, k, group, lane, n
 
       n = job%prog%n_states
@@ -335,7 +335,8 @@ contains
       associate (slots => job%clock%slots, jacobian => job%prog%derivative%by_state)
          do i = 1, n
             restless = i
-            if (abs(job%history(i, slots(2)) - job%history(i, slots(3))) > (limit + 1.0e-14_real64)*job%scales(i)) return
+            change = job%history(i, slots(2)) - job%history(i, slots(3))
+            if (abs(change) > (limit + 1.0e-14_real64)*job%scales(i)) return
             turnover = 1.0e-4_real64*maxval(job%coefficients)
             do k = jacobian%start(i), jacobian%start(i + 1) - 1
                turnover = turnover + abs(job%registers(jacobian%register(k)))*job%scales(jacobian%input(k))

@@ -20,9 +20,12 @@ NUMBERS_PER_SLICE = 100_000_000  # steps × memory between looks for Ctrl-C: som
 NOTHING = np.zeros(1)
 
 
-def local_tolerance(rtol: float) -> float:
-    """The error allowed in one step. At order 5 the global error grows as its power 5/6."""
-    return max(0.12 * rtol * min(1.0, (rtol / 1e-6) ** 0.2), 2e-14)
+def local_tolerance(rtol: float, driven: bool) -> float:
+    """The error allowed in one step. At order 5 the global error grows as its power 5/6.
+
+    A system that is `driven` by functions of time need not relax, so more of its errors add up.
+    """
+    return max((0.03 if driven else 0.12) * rtol * min(1.0, (rtol / 1e-6) ** 0.2), 2e-14)
 
 
 def grouped(slopes: Floats) -> Floats:
@@ -88,7 +91,7 @@ class Integrator:
         registers = self.system.program(n_groups > 0).registers(parameters)
         budget = max(1, min(NUMBERS_PER_SLICE // length, MAX_STEPS_TO_SETTLE // 5))
         arguments = (words, self.plan.numbers, registers, times, packed_seeds, states, np.empty(length), values, slopes)
-        options = (n_groups, local_tolerance(rtol), frozen, budget)
+        options = (n_groups, local_tolerance(rtol, self.system.uses_time), frozen, budget)
         status, time, culprit, steps = core.stiff_advance(*arguments, *options, False)
         if status == Status.PAUSED:
             endless = np.isinf(times[-1])

@@ -8,10 +8,10 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from pyisossa._errors import InputError, listed, unknown
-from pyisossa._fluxml.elements import choice, describe, flag, number, parse_document, required, text_of
-from pyisossa._fluxml.network import FluxmlNetwork
 from pyisossa._files.text import FilePath, blaming, read_bytes
 from pyisossa._fitting.problem import Problem
+from pyisossa._fluxml.elements import choice, describe, flag, number, parse_document, required, text_of
+from pyisossa._fluxml.network import FluxmlNetwork
 from pyisossa._model.model import Model
 from pyisossa._model.tracer import Tracer
 from pyisossa._problem.experiment import Experiment
@@ -44,7 +44,7 @@ def read_fluxml(path: FilePath, configuration: str | Sequence[str] | None = None
         sizes = [f"{name}.pool" for name in model.pools if transient and network.elements[name]]
         sizes += [name for name in network.variables if name.endswith(".pool") and transient]
         free = [name for name in (*model.free_fluxes, *sizes) if model.find_parameter(name) not in model.dependent]
-        return Problem(model, experiments, **({"free": free} | settings))
+        return Problem(model, experiments, settings.pop("free", free), **settings)
 
 
 def _chosen(root: Element, names: str | Sequence[str] | None) -> list[Element]:
@@ -91,7 +91,7 @@ def _experiment(configuration: Element, network: FluxmlNetwork) -> Experiment:
     data = defaultdict(list)
     for datum in configuration.iterfind("measurement/data/datum"):
         data[required(datum, "id")].append(datum)
-    rows = []
+    rows: list[tuple[Any, ...]] = []
     for definition in configuration.iterfind("measurement/model/*/*"):
         its_data = data.pop(required(definition, "id"), None)
         if its_data is None:

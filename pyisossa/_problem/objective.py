@@ -84,7 +84,7 @@ class Objective:
         self.n_data = len(rows)
         self._measured = np.array([row.value for row in rows])
         self._sd = np.array([row.sd for row in rows])
-        self._spans = []
+        self._spans: list[range] = []
         scaled: dict[Any, list[int]] = defaultdict(list)
         renormalised = []
         for experiment, observer in zip(self.experiments, self._observers, strict=True):
@@ -110,7 +110,7 @@ class Objective:
             members[kind].append(number)
         batches = []
         for index, numbers in enumerate(members.values()):
-            experiments, observers = ([each[n] for n in numbers] for each in (self.experiments, self._observers))
+            experiments, observers = [self.experiments[n] for n in numbers], [self._observers[n] for n in numbers]
             seed = (self.settings.seed or 0) * len(members) + index
             settings = dataclasses.replace(self.settings, seed=seed)
             batch = Batch(self._simulated, experiments, observers, self._free.maps[numbers[0]], settings)

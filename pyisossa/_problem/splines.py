@@ -76,7 +76,7 @@ class SplineModel:
         self._knots = self._place_knots(times)
         self._count = len(self._knots) - splines.degree - 1
         steady = _steady_guess(original, spec, times[-1])
-        values = {name: value for name, value in self._starting_coefficients(steady)}
+        values = dict(self._starting_coefficients(steady))
         levels = {f"{pool}.level{k}": size for pool, size in original.pools.items() for k in range(1, self._count + 1)}
         self.free: Bounds = {name: (LOWEST_LEVEL * size, math.inf) for name, size in levels.items()}
         self.free |= dict.fromkeys(sorted(values, key=lambda name: ".reverse" not in name))
@@ -208,12 +208,8 @@ def _steady_guess(original: Model, spec: dict[str, Any], duration: float) -> Mod
     steady = Model(reactions={name: reaction["equation"] for name, reaction in spec["reactions"].items()}, **keys)
     nets = {name: steady.parameters[name] for name in steady.free_fluxes if name.endswith(".net")}
     size = max(map(abs, nets.values()), default=0.0)
-    if (
-        size == 0
-        or keys["fluxes"]
-        and any(keys["fluxes"].values())
-        or any(CONSTANT in r.form for r in steady.relations)
-    ):
+    has_scale = any((keys["fluxes"] or {}).values()) or any(CONSTANT in each.form for each in steady.relations)
+    if size == 0 or has_scale:
         return steady
     factor = STARTING_TURNOVERS * float(np.median(list(steady.pools.values()))) / duration / size
     return steady.with_parameters({name: factor * value for name, value in nets.items()})

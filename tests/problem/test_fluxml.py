@@ -32,7 +32,8 @@ FILE = """<?xml version="1.0"?>
   <input pool="S"><label cfg="11" purity="0.9">1</label></input><input pool="U"/>
   <measurement><model><labelingmeasurement>
     <group id="second" scale="one" times="2"><textual>A[2]#M1</textual></group>
-  </labelingmeasurement></model><data><datum id="second" stddev="0.1" weight="1" time="2">0.5</datum></data></measurement>
+  </labelingmeasurement></model>
+  <data><datum id="second" stddev="0.1" weight="1" time="2">0.5</datum></data></measurement>
   <simulation><variables><poolsizevalue pool="A">10</poolsizevalue></variables></simulation>
 </configuration>
 </fluxml>"""

@@ -81,7 +81,7 @@ def test_every_kind_of_measurement_with_parallel_experiments(ppp):
     assert problem.upper.tolist() == [math.inf, math.inf, 1, 1, 1, math.inf, math.inf]
     assert not problem.jacobian(problem.start)[2 * len(rows) :, :2].any()
     assert_matches_differences(problem)
-    copy = pickle.loads(pickle.dumps(problem))  # as an executor sends it to a worker
+    copy = pickle.loads(pickle.dumps(problem))  # noqa: S301  (as an executor sends it to a worker)
     np.testing.assert_array_equal(copy.residuals(problem.start), problem.residuals(problem.start))
 
 
