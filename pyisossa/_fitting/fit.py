@@ -279,7 +279,7 @@ class Fit:
 
         if times is None:
             constant = self.problem.model.balanced and self.problem.splines is None
-            times = [math.inf] if constant else measured_span(self.problem, 41)
+            times = [math.inf] if constant else measured_span(self.problem.experiments, 41)
         return plot_bands(self.flux_bands(times, method, level, **choices), choices.get("direction", "net"))
 
     def plot_profiles(self, names: Names = None, level: float = 0.95, **options: Unpack[JobOptions]) -> "Figure":

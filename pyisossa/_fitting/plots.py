@@ -37,7 +37,7 @@ def _curves(fit: "Fit", number: int, ids: set[str]) -> pd.DataFrame:
     experiment = copy.copy(fit.problem.experiments[number])
     experiment.rows = [row for row in experiment.rows if row.id in ids]
     experiment.parameters, experiment.own = {}, []
-    times = measured_span(fit.problem, CURVE_POINTS)
+    times = measured_span([fit.problem.experiments[number]], CURVE_POINTS)
     times[0] = times[1] / 100  # a pool that starts empty has no labelling at 0
     settings = {name: value for name, value in vars(fit.problem.settings).items() if name != "executor"}
     return Objective(fit.model_at(number), retimed(experiment, times), [], **settings).predict()

@@ -7,7 +7,6 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from pyisossa._fitting.interface import Fittable
 from pyisossa._kernels import Floats
 from pyisossa._problem.experiment import Experiment
 
@@ -30,7 +29,7 @@ def retimed(experiment: Experiment, times: Iterable[float]) -> Experiment:
     return twin
 
 
-def measured_span(problem: Fittable, count: int) -> Floats:
+def measured_span(experiments: Iterable[Experiment], count: int) -> Floats:
     """Times from 0 to the last measurement, closer together early on; or only the stationary state."""
-    last = max((row.time for each in problem.experiments for row in each.rows if 0 < row.time < math.inf), default=0)
+    last = max((row.time for each in experiments for row in each.rows if 0 < row.time < math.inf), default=0)
     return last * np.linspace(0, 1, count) ** 1.5 if last else np.array([math.inf])

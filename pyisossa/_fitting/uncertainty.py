@@ -70,12 +70,12 @@ class Uncertainty:
         return quantities.table(estimate.region, estimate.x, lower, upper)
 
     def _in_doubt(self, parameters: Parameters, lower: Floats, upper: Floats) -> list[int]:
-        """Positive parameters that are loose, yet well clear of zero: that verdict rests on a long extrapolation."""
+        """Positive parameters that are loose, yet limited on one side: that verdict rests on a long extrapolation."""
         estimate = self._estimate
         if len(estimate.x) > MOST_CHECKED or estimate.problem.stochastic:
             return []
         positive = np.isin(parameters.names, np.array(estimate.problem.names)[estimate.sizeable])
-        clear = lower > 0.1 * parameters.values(estimate.x)
+        clear = (lower > 0.1 * parameters.values(estimate.x)) | np.isfinite(upper)
         return np.flatnonzero(positive & clear & parameters.loose(estimate.region, estimate.x, lower, upper)).tolist()
 
     def _profiles(self, quantities: Quantities, level: float, stride: float, runner: Runner) -> list[list[Any]]:
