@@ -9,7 +9,7 @@ import numpy as np
 import pyisossa as iso
 
 REPEATS = 200
-SAMPLED = [2, 5, 10, 20, 30, 40]
+SAMPLED = iso.examples.PPP_TIMES
 KINETIC = iso.examples.ppp_model()
 TRACER = iso.examples.ppp_tracer()
 

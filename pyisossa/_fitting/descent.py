@@ -76,6 +76,9 @@ class Evaluator:
     def jacobian(self, surface: Residuals, x: Floats) -> Floats | None:
         return self._attempt(surface.jacobian, x, "jacobians")
 
+    def quotients(self, surface: Residuals, region: Region, x: Floats) -> Floats | None:
+        return self._attempt(lambda x: difference_quotients(surface.residuals, region, x, 1e-3), x, "jacobians")
+
     def _attempt(self, function: Callable[[Floats], Floats], x: Floats, counter: str) -> Floats | None:
         stop_if_cancelled()
         self.work[counter] += 1
@@ -88,6 +91,16 @@ class Evaluator:
             self.last_failure = str(error)
         self.work["failures"] += 1
         return None
+
+
+def difference_quotients(residuals: Callable[[Floats], Floats], region: Region, x: Floats, step: float) -> Floats:
+    """A Jacobian from feasible points on either side of x."""
+    chart = region.chart(x)
+    ends = [[region.entered(chart.point(sign * move)) for sign in (1, -1)] for move in step * np.eye(len(x))]
+    moves = np.array([chart.step_to(high) - chart.step_to(low) for high, low in ends])
+    changes = np.array([residuals(high) - residuals(low) for high, low in ends])
+    # A constraint may have turned a move aside, so the slopes come from all the moves together.
+    return np.linalg.lstsq(moves, changes)[0].T / chart.scale
 
 
 def linearise(region: Region, point: Point, jacobian: Floats, friction: float) -> tuple[Chart, DampedSteps]:
@@ -119,6 +132,8 @@ class Descent:
             if point.cost <= self._stopping.enough or not len(x):
                 return Outcome(point, True, self._evaluator.work)
             jacobian = self._evaluator.jacobian(self._surface, point.x)
+            if jacobian is None:  # sensitivities can fail where the simulation itself does not
+                jacobian = self._evaluator.quotients(self._surface, self._region, point.x)
             if jacobian is None:
                 if previous is None:
                     raise SolverError(f"the derivatives fail at the start: {self._evaluator.last_failure}")

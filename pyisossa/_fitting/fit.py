@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pyisossa._errors import InputError, listed
-from pyisossa._fitting.interface import Fittable, check_seed, check_share
+from pyisossa._fitting.interface import BOOTSTRAP_SAMPLES, ENSEMBLES, MAX_STEPS, Fittable, check_seed, check_share
 from pyisossa._fitting.jobs import JobOptions, Runner
 from pyisossa._fitting.quantities import Fluxes, Names, Parameters
 from pyisossa._fitting.schedule import measured_span
@@ -240,17 +240,17 @@ class Fit:
         """Points of each parameter's profile: its `value`, and the `rise` of chi-square with all else refitted."""
         return self._uncertainty.profile_points(Parameters(self.problem, names), level, Runner(**options))
 
-    def bootstrap(self, samples: int = 200, seed: int | None = None, **options: Unpack[JobOptions]) -> "Samples":
+    def bootstrap(self, samples: int = BOOTSTRAP_SAMPLES, seed: int | None = None, **options: Unpack[JobOptions]) -> "Samples":
         """Refits to data drawn around this fit. The seed is by default the fit's."""
         return self._uncertainty.bootstrap(samples, seed, Runner(**options))
 
     def sample(
         self,
-        max_steps: int = 20_000,
+        max_steps: int = MAX_STEPS,
         seed: int | None = None,
         *,
         walkers: int | None = None,
-        ensembles: int = 2,
+        ensembles: int = ENSEMBLES,
         **options: Unpack[JobOptions],
     ) -> "Samples":
         """Samples of the posterior, from independent emcee ensembles that run until they converge or reach max_steps.

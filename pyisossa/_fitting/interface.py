@@ -8,6 +8,10 @@ from pyisossa._errors import InputError, unknown
 from pyisossa._kernels import Floats
 from pyisossa._model.expression import is_number
 
+BOOTSTRAP_SAMPLES = 500  # the end of a 95% interval is then good to about 6% of its distance from the estimate
+ENSEMBLES = 2
+MAX_STEPS = 20_000
+
 
 class Residuals(Protocol):
     """All that the optimiser needs. Both methods raise SolverError if the simulation fails."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pyisossa._errors import InputError, SolverError
-from pyisossa._fitting.descent import FIRST_CAUTION, Evaluator, Outcome, Stopping, Watcher, linearise, predicted_gain
+from pyisossa._fitting.descent import FIRST_CAUTION, Evaluator, Outcome, Stopping, Watcher, difference_quotients, linearise, predicted_gain
 from pyisossa._fitting.interface import Fittable
 from pyisossa._fitting.region import Region
 from pyisossa._kernels import Floats
@@ -68,13 +68,7 @@ class Differentiable:
                 if not self.problem.stochastic:
                     raise
                 self.exact = False
-        chart = self._region.chart(x)
-        steps = DIFFERENCE * np.eye(len(x))
-        ends = [[self._region.entered(chart.point(sign * step)) for sign in (1, -1)] for step in steps]
-        moves = np.array([chart.step_to(high) - chart.step_to(low) for high, low in ends])
-        changes = np.array([self.residuals(high) - self.residuals(low) for high, low in ends])
-        # A constraint may have turned a move aside, so the slopes come from all the moves together.
-        return np.linalg.lstsq(moves, changes)[0].T / chart.scale
+        return difference_quotients(self.residuals, self._region, x, DIFFERENCE)
 
 
 def noisy_descent(

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from pyisossa._errors import SolverError
+from pyisossa._fitting.covariance import covariance_limits
 from pyisossa._fitting.descent import Descent, Stopping
 from pyisossa._fitting.estimate import Estimate
 from pyisossa._fitting.interface import Residuals
@@ -59,6 +60,7 @@ class Profiler:
         self._values, self._slopes = quantities.values(self._x), quantities.slopes(self._x)
         self._errors = estimate.standard_errors(self._slopes)
         self._sizes = np.maximum(np.abs(self._values), (np.abs(self._slopes) * estimate.scale).max(axis=1, initial=0.0))
+        self._guesses = np.abs(np.array(covariance_limits(estimate, quantities, level)) - self._values)
         self._bottom = self._x
         if estimate.problem.stochastic:  # less noise has its best fit elsewhere
             self._bottom = Descent(self._surface, self._region, Stopping(negligible=0.01)).run(self._x).point.x
@@ -104,7 +106,8 @@ class Profiler:
         stops = [inner]
         if not self._errors[number] or not room:
             return 0.0, stops
-        target = inner.distance + self._stride * min(z * self._errors[number], size)
+        guess = self._guesses[int(sign > 0), number]
+        target = inner.distance + self._stride * (guess if 0 < guess < 5 * size else min(z * self._errors[number], size))
         for _ in range(MOST_POINTS):
             target = min(target, room)
             step = target - inner.distance

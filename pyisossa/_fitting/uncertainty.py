@@ -12,7 +12,7 @@ from pyisossa._fitting.bootstrap import Refitter
 from pyisossa._fitting.covariance import covariance_limits
 from pyisossa._fitting.estimate import Estimate
 from pyisossa._fitting.identity import fingerprint
-from pyisossa._fitting.interface import check_count, check_seed
+from pyisossa._fitting.interface import BOOTSTRAP_SAMPLES, ENSEMBLES, MAX_STEPS, check_count, check_seed
 from pyisossa._fitting.jobs import Runner, digest, serial_algebra
 from pyisossa._fitting.one_at_a_time import Scanner
 from pyisossa._fitting.posterior import Sampler
@@ -23,9 +23,6 @@ from pyisossa._kernels import Floats
 
 MOST_CHECKED = 30  # free parameters of a problem in which "auto" can afford profiles
 METHODS = ("auto", "covariance", "profile", "bootstrap", "posterior", "one-at-a-time")
-BOOTSTRAP_SAMPLES = 200
-ENSEMBLES = 2
-MAX_STEPS = 20_000
 MOST_FAILED = 0.05  # share of bootstrap refits; more than this, and those left would be a biased sample
 BETTER_FIT = 0.5  # a profile that falls by this much has found a fit that matters
 

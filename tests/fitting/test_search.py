@@ -94,6 +94,16 @@ def test_a_failed_simulation_costs_one_trial(raises):
     assert fit.ssr == pytest.approx(clean.ssr, rel=1e-5)
 
 
+def test_differences_stand_in_for_derivatives_that_fail():
+    def fail(x):
+        raise iso.SolverError("too many steps")
+
+    problem = decay_problem()
+    clean = problem.fit()
+    problem.jacobian = fail
+    assert problem.fit().ssr == pytest.approx(clean.ssr, rel=1e-5)
+
+
 def test_a_start_that_fails_costs_only_itself():
     def picky(x):
         if x[1].real > 1.9:
