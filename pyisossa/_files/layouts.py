@@ -56,7 +56,7 @@ def long_table(table: Table, found: Mapping[str, int], by_sample: bool, ignore: 
     """One row for each value, indexed by its line in the file."""
     _check_misspelt(table, found)
     # A row with a single cell is a heading or a footnote: it cannot both name something and give its value.
-    table.rows = table.rows[(table.rows.to_numpy() != "").sum(axis=1) > 1]
+    table.keep((table.rows.to_numpy() != "").sum(axis=1) > 1)
     if table.rows.empty:
         raise InputError(f"{table.source} has no measurements under its headers")
     if "value" in found:

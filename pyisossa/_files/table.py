@@ -1,7 +1,7 @@
 """The one reader of tables: it finds the header, matches column names and reads numbers."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -71,7 +71,9 @@ class Table:
             if not cell or cell[0] == "#" or cell == header[0]:
                 texts = grid[row].tolist()
                 wanted[row] = any(texts) and texts != header and cell[:2] not in ("#", "# ", "##")
-        return cls(cells.source, [_unguarded(header) for header in grid[0]], cells.rows[wanted], cells.delimiter)
+        table = cls(cells.source, [_unguarded(text) for text in header], cells.rows.iloc[1:], cells.delimiter)
+        table.keep(wanted[1:])
+        return table
 
     @classmethod
     def of(cls, frame: pd.DataFrame, source: str) -> "Table":
@@ -81,6 +83,10 @@ class Table:
         ]
         rows = pd.DataFrame(texts, range(1, len(frame) + 1), range(frame.shape[1]), dtype=object)
         return cls(source, [str(header) for header in frame.columns], rows)
+
+    def keep(self, wanted: Any) -> None:
+        if not wanted.all():  # a copy of a million rows takes its time
+            self.rows = self.rows[wanted]
 
     def error(self, line: object, message: str) -> InputError:
         return InputError(f"{self.source}, line {line}: {message}")
@@ -134,7 +140,7 @@ class Table:
             for choice in choices:
                 if not (cells == choice).any():
                     raise InputError(f"{self.source}: {unknown(str(header), choice, map(str, cells.unique()))}")
-            self.rows = self.rows[cells.isin(choices).to_numpy()]
+            self.keep(cells.isin(choices).to_numpy())
 
     def text(self, place: int, required: bool = False) -> Any:
         """A column's cells, as an array. Runs of spaces count as one."""
@@ -147,28 +153,50 @@ class Table:
 
     def numbers(self, places: Sequence[int]) -> Floats:
         """The columns as an array (row, column), with NaN where a value is missing. They share a decimal mark."""
-        cells = self.rows.to_numpy()[:, places].ravel().tolist()
-        if not MISSING.isdisjoint(cells):
-            cells = ["nan" if cell in MISSING else cell for cell in cells]
-        marks = "".join(cells)
-        doubtful = ""  # the marks that cannot be trusted in a number such as 1,234
-        if "," in marks:
-            sure = {m: m in marks and any(_is_decimal(m, cell) for cell in cells) for m in ",."}
-            commas = sure[","] or (self._delimiter == ";" and not sure["."])
-            doubtful = "." * commas + "," * (sure["."] or not commas)
-        try:
-            if "_" in marks or "," in doubtful or (doubtful and "." in marks):
-                raise ValueError
-            numbers = np.fromiter(map(float, (cell.replace(",", ".") for cell in cells) if doubtful else cells), float)
-        except ValueError:
-            numbers = np.empty(len(cells))
-            for count, cell in enumerate(cells):
+        grid = self.rows.to_numpy()
+        numbers = np.empty((len(grid), len(places)))
+        others = {}
+        for column, place in enumerate(places):
+            cells = grid[:, place].tolist()
+            if not _read_plainly(cells, numbers[:, column]):
+                others[column] = cells if MISSING.isdisjoint(cells) else ["nan" if c in MISSING else c for c in cells]
+        if not others:
+            return numbers
+        columns = [others.get(column) or grid[:, place].tolist() for column, place in enumerate(places)]
+        doubtful = self._doubtful_marks(columns)
+        for column, cells in enumerate(columns):
+            text = "\0".join(cells)
+            if not any(mark in text for mark in doubtful) and _read_plainly(
+                text.replace(",", ".").split("\0"), numbers[:, column]
+            ):
+                continue
+            for row, cell in enumerate(cells):
                 try:
-                    numbers[count] = _number(cell, doubtful)
+                    numbers[row, column] = _number(cell, doubtful)
                 except InputError as error:
-                    row, column = divmod(count, len(places))
                     raise self.error(self.rows.index[row], f"under {self.headers[places[column]]!r}, {error}") from None
-        return numbers.reshape(len(self.rows), len(places))
+        return numbers
+
+    def _doubtful_marks(self, columns: Sequence[list[str]]) -> str:
+        """The marks that cannot be trusted in a number such as 1,234, going by the table's other numbers."""
+
+        def holding(mark: str) -> Iterator[str]:
+            return (cell for cells in columns if mark in "".join(cells) for cell in cells)
+
+        if next(holding(","), None) is None:
+            return ""
+        sure = {mark: any(_is_decimal(mark, cell) for cell in holding(mark)) for mark in ",."}
+        commas = sure[","] or (self._delimiter == ";" and not sure["."])
+        return "." * commas + "," * (sure["."] or not commas)
+
+
+def _read_plainly(cells: list[str], into: Floats) -> bool:
+    """Whether all the cells are numbers as Python writes them, which is much the quickest case."""
+    try:
+        into[:] = np.fromiter(map(float, cells), float, len(cells))
+    except ValueError:
+        return False
+    return "_" not in "".join(cells)
 
 
 def _unguarded(text: str) -> str:
@@ -183,6 +211,8 @@ def _is_decimal(mark: str, cell: str) -> bool:
 
 
 def _number(cell: str, doubtful: str) -> float:
+    if len(cell) > len("-123.456") and cell.replace(".", "", 1).isdecimal():
+        return float(cell)
     text = re.sub(r"(?<=\d)[\s'\u2019](?=\d{3}(?!\d))", "", cell.replace("−", "-").replace("∞", "inf")).lstrip("'")
     percent = text.endswith("%")
     text = text.removesuffix("%").strip()

@@ -230,7 +230,7 @@ class ProblemFile:
         if "splines" not in self.keys:
             return None
         keys = checked_table(self.keys["splines"], "splines", keywords_of(Splines))
-        return Splines(**keys | {"constant": name_list(keys.get("constant", ()), "constant")})
+        return Splines(constant=name_list(keys.pop("constant", ()), "constant"), **keys)
 
 
 def _extended(old: object, new: object) -> object:

@@ -11,12 +11,15 @@ from hypothesis import strategies as st
 import pyisossa as iso
 
 VALID = """<fluxml><reactionnetwork>
-<metabolitepools><pool id="S" atoms="2"/><pool id="A" atoms="2" cfg="C2" size="1"/><pool id="B" atoms="2"/></metabolitepools>
+<metabolitepools>
+<pool id="S" atoms="2"/><pool id="A" atoms="2" cfg="C2" size="1"/><pool id="B" atoms="2"/></metabolitepools>
 <reaction id="feed" bidirectional="false"><reduct id="S" cfg="ab"/><rproduct id="A" cfg="ab"/></reaction>
 <reaction id="swap"><reduct id="A" cfg="C#1@1 C#2@1"/><rproduct id="B" cfg="C#2@1 C#1@1"/></reaction>
-<reaction id="out1 out2" bidirectional="false"><reduct id="B"><variant cfg="ab" ratio="0.5"/><variant cfg="ba" ratio="0.5"/></reduct></reaction>
+<reaction id="out1 out2" bidirectional="false">
+<reduct id="B"><variant cfg="ab" ratio="0.5"/><variant cfg="ba" ratio="0.5"/></reduct></reaction>
 </reactionnetwork>
-<constraints><net><textual>feed &lt;= 10; swap &gt;= 0</textual></net><xch><textual>swap &lt;= 5</textual></xch></constraints>
+<constraints><net><textual>feed &lt;= 10; swap &gt;= 0</textual></net>
+<xch><textual>swap &lt;= 5</textual></xch></constraints>
 <configuration name="default" stationary="false">
 <input pool="S" type="isotopomer"><label cfg="10" purity="0.99">0.5</label><label cfg="00">0.5</label></input>
 <measurement><model>
