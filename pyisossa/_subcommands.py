@@ -14,12 +14,10 @@ import pandas as pd
 import pyisossa as iso
 from pyisossa._errors import InputError, listed
 from pyisossa._files.text import blaming, read_text, read_toml, write_atomically
-from pyisossa._report.api import write_report
 from pyisossa._report.findings import Findings
 from pyisossa._study.keys import checked_table, keywords_of
 from pyisossa._study.problem_file import ProblemFile
 from pyisossa._study.results import claim
-from pyisossa._study.stored import load, save
 
 FIT_KEYS = ("starts", "seed", "estimate_sd", "tolerance", "max_iterations", "workers")
 FIGURES = "figures"
@@ -35,7 +33,7 @@ def _open(options: Namespace) -> Any:
         raise InputError("--configuration is for FluxML files")
     if ending == ".toml":
         return ProblemFile(path) if {"model", "experiments"} & read_toml(path).keys() else iso.read_model(path)
-    readers: dict[str, Any] = {".json": load, ".xml": iso.read_sbml, ".sbml": iso.read_sbml}
+    readers: dict[str, Any] = {".json": iso.load, ".xml": iso.read_sbml, ".sbml": iso.read_sbml}
     try:
         return readers.get(ending, iso.read_reactions)(path)
     except InputError as error:
@@ -61,7 +59,7 @@ def _fit_options(source: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     with blaming(source.path):
         return (
             checked_table(source.keys.get("fit", {}), "fit", FIT_KEYS),
-            checked_table(source.keys.get("report", {}), "report", keywords_of(write_report)),
+            checked_table(source.keys.get("report", {}), "report", keywords_of(iso.write_report)),
         )
 
 
@@ -177,7 +175,7 @@ def fit(options: Namespace) -> bool:
         claim(folder, ["fit.json", "fluxes.csv", "parameters.csv", "residuals.csv", "report.html", FIGURES])
         search |= _given(options, "starts", "seed", "workers", "checkpoint") | {"progress": sys.stderr.isatty()}
         result = source if isinstance(source, iso.Fit) else problem.fit(**search)
-    save(result, folder / "fit.json")  # first, so that an interrupted report does not cost the fit
+    iso.save(result, folder / "fit.json")  # first, so that an interrupted report does not cost the fit
     jobs: Any = {key: search[key] for key in ("workers", "checkpoint", "progress") if key in search}
     findings = Findings(result, **report, jobs=jobs)
     iso.write_csv(findings.fluxes, folder / "fluxes.csv")

@@ -34,6 +34,7 @@ def test_help_has_an_example(run, command):
     assert f"example: pyisossa {command}" in out
 
 
+@pytest.mark.unsanitised
 def test_as_a_program_it_ends_with_a_code_and_no_traceback(tmp_path):
     ended = subprocess.run(
         [sys.executable, "-m", "pyisossa", "check", "absent.toml"], capture_output=True, text=True, cwd=tmp_path

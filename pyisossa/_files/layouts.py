@@ -167,10 +167,20 @@ def _meanings(
             for place, header in others.items()
         }
     if masses and "mass" not in found:
+        _check_all_read(table, others, masses, r"(?i)m ?\+? ?\d", 'a mass, such as "M+2"')
         return {place: {"mass": int(match["mass"])} for place, match in masses.items() if not match["species"]}
     times = {place: match for place, header in others.items() if (match := _TIME_HEADER.fullmatch(header))}
     if "time" in found:
         return {}
+    _check_all_read(table, others, times, r"\d", 'a time, such as "5" or "5 min"')
     if len({match[2].lower() for match in times.values()} - {""}) > 1:
         raise InputError(f"{table.source}: the times in its headers have different units; use the model's for all")
     return {place: {"time": float(match[1].replace(",", "."))} for place, match in times.items()}
+
+
+def _check_all_read(table: Table, headers: Mapping[int, str], read: Collection[int], start: str, meaning: str) -> None:
+    for place, header in headers.items():
+        if read and place not in read and re.match(start, header):
+            raise InputError(
+                f"{table.source}: the header {header!r} is not {meaning}; rename it, or list it in `ignore`"
+            )

@@ -60,9 +60,10 @@ def draw_network(model: Model, fluxes: Mapping[str, float], loose: Collection[st
         style: dict[str, Any] = {"color": "#444444", "size": FONT - 1} if node.box is _REACTION else {"size": FONT}
         axes.text(x, y, literal(node.label), ha="center", va="center", bbox=dict(node.box), zorder=3, **style)
     largest = max((abs(fluxes.get(name, 0.0)) for name in shown), default=0.0) or 1.0
+    passed_on = {link.start for link in links if nodes[link.start].box is _REACTION}  # a drain gets its own arrowhead
     for link in links:
         width = 0.6 + 4.4 * math.sqrt(abs(fluxes.get(link.reaction, 0.0)) / largest)
-        arrives = nodes[link.end].box is not _REACTION
+        arrives = link.end not in passed_on
         both_ways = link.reaction not in fluxes and equations[link.reaction].reversible
         start, end = centres[link.start], centres[link.end]
         arrow = FancyArrowPatch(

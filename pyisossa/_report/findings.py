@@ -14,7 +14,7 @@ from pyisossa._fitting.interface import Fittable, check_share, places
 from pyisossa._fitting.jobs import JobOptions
 from pyisossa._fitting.schedule import measured_span
 
-TIMES_OF_A_BAND = 41
+TIMES_OF_A_BAND = 101
 TIMES_OF_A_PROFILE = 5  # each takes its own series of fits
 
 

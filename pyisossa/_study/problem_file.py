@@ -100,7 +100,8 @@ class ProblemFile:
         else:
             base = checked_table(read_toml(path), str(path), MODEL_KEYS) if path else {}
         with blaming(path or "`model`"):
-            return Model(**(base | {key: _extended(base.get(key), value) for key, value in keys.items()}))
+            added = {key: _extended(base.get(key), value, deep=key != "reactions") for key, value in keys.items()}
+            return Model(**(base | added))
 
     @cached_property
     def _start(self) -> dict[str | None, dict[str, Any]]:
@@ -233,10 +234,10 @@ class ProblemFile:
         return Splines(constant=name_list(keys.pop("constant", ()), "constant"), **keys)
 
 
-def _extended(old: object, new: object) -> object:
-    """The problem file adds to the tables and lists of its model file."""
+def _extended(old: object, new: object, deep: bool) -> object:
+    """The problem file adds to the tables and lists of its model file. Dotted names such as PYR.c nest tables."""
     if isinstance(old, dict) and isinstance(new, dict):
-        return old | new
+        return old | {key: _extended(old.get(key), value, deep) if deep else value for key, value in new.items()}
     return old + new if isinstance(old, list) and isinstance(new, list) else new
 
 

@@ -54,6 +54,8 @@ def test_a_column_for_each_species_holds_concentrations(write):
     [
         ("species,mass,30 s,1 min\nA,0,1,1\n", "different units"),
         ("species,time,m0,M+0\nA,0,1,1\n", "two columns"),
+        ("species,time,m0,m1,m2?\nA,0,1,0,0\n", "is not a mass"),
+        ("species,mass,5,10 (repeat)\nA,0,1,1\n", "is not a time"),
         ("species,mass,value\nA,0,1\n", "no column `time`"),
     ],
 )

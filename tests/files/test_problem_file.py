@@ -43,6 +43,19 @@ def test_a_model_file_is_extended(tmp_path, ppp):
     assert (experiment.parameters, read.settings.rtol, read.model.parameters["k1"]) == ({"F6P.pool": 4}, 1e-4, 2)
 
 
+def test_a_dotted_name_leaves_its_neighbours_in_the_model_file(tmp_path):
+    (tmp_path / "model.toml").write_text("""
+        external = ["S.x"]
+        reactions = { feed = "S.x (ab) -> A.c (ab)", move = "A.c (ab) -> A.m (ab)", drain = "A.m (ab) ->" }
+        pools = { A.c = 1, A.m = 2 }
+    """)
+    problem = """
+        model = { file = "model.toml", pools = { A.c = 5 } }
+        experiments.only = { tracer = {}, data = { file = "data.csv", names = { A = "A.c" } } }
+    """
+    assert iso.read_problem(write_study(tmp_path, problem)).model.pools == {"A.c": 5, "A.m": 2}
+
+
 def labelled(name, flux):
     return "".join(f"{name},{line}\n" for line in measurements(flux).splitlines()[1:])
 

@@ -38,7 +38,7 @@ def varied_problem(**settings):
         ("A", "fraction", None, 1, "C1N1", 0.45, 0.02),
         ("B", "fraction", "1", 2, 1, 0.5, 0.02),
         ("AB", "enrichment", None, 1, None, 0.3, 0),
-        ("feed", "rate", None, None, None, 1.5, 0.1),
+        ("feed", "rate", None, 1 if settings else None, None, 1.5, 0.1),
     ]
     if not settings:
         rows.append(("B", "fraction", None, math.inf, 2, 0.8, 0.02))
@@ -47,7 +47,8 @@ def varied_problem(**settings):
     experiment = iso.Experiment(
         tracer, pd.DataFrame(rows, columns=columns), name="Δpgi", parameters={"B.pool": 1.5}, own=["idle"], **options
     )
-    return iso.Problem(model, [experiment], {"feed": (0.1, math.inf), "A.pool": (0.1, 10)}, **settings)
+    free = {"A.pool": (0.1, 10)} | ({} if "splines" in settings else {"feed": (0.1, math.inf)})
+    return iso.Problem(model, [experiment], free, **settings)
 
 
 def test_a_fit_comes_back_whole(tmp_path):

@@ -71,6 +71,7 @@ def test_users_text_stays_text_and_nothing_is_fetched(report):
             assert not any(element.tag.endswith("script") for element in picture.iter())
 
 
+@pytest.mark.unsanitised
 def test_a_browser_builds_the_same_page(report, tmp_path):
     browser = shutil.which("chromium") or pytest.skip("Chromium is not installed")
     command = [
