@@ -36,6 +36,7 @@ def fit_rates(
     rtol: float = 1e-6,
     starts: int | None = None,
     seed: int = 0,
+    progress: bool = True,
 ) -> Rates:
     """Fit a rate k(t) to each edge, such that its flux is k(t) × the concentration of its source.
 
@@ -59,6 +60,7 @@ def fit_rates(
         the noise warrants. False gives plain least squares.
     rtol : the accuracy of the simulations.
     starts, seed : searches for a trajectory fit. By default 1, or 8 if a species that drives a rate is unmeasured.
+    progress : whether a long fit shows a progress bar.
     """
     if method not in METHODS:
         raise InputError(unknown("method", method, METHODS))
@@ -66,7 +68,7 @@ def fit_rates(
     courses = TimeCourses(network, read_readings(table, "species"), initial, initial_time, noise_model)
     layout = Layout(network, courses, degree, influx_degree, bool(signed_influx))
     if method == "trajectory":
-        fit = fit_trajectories(layout, derivatives, shrink=bool(shrink), rtol=rtol, starts=starts, seed=seed)
+        fit = fit_trajectories(layout, derivatives, shrink=bool(shrink), rtol=rtol, starts=starts, seed=seed, progress=progress)
         return Rates(layout, layout.lifted(fit.x), method, derivatives, rtol, fit)
     equations = LINEAR_METHODS[method](LinearForms(layout, derivatives))
     return Rates(layout, solve_non_negative(layout, *equations), method, derivatives, rtol)

@@ -76,7 +76,7 @@ class Layout:
     def _lowest(self, x: Floats) -> tuple[Floats, Floats]:
         places, depths = np.zeros((2, len(self.degrees)))
         for family, edges, columns in self.groups():
-            if family.degree > 1:
+            if family.degree > 1 and (x[columns] @ family.to_bernstein.T).min() < 0:
                 places[edges], values = family.lowest(x[columns])
                 depths[edges] = np.maximum(-values, 0) * ~self.signed[edges]
         return places, depths

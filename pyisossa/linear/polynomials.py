@@ -1,6 +1,7 @@
 """Rates as polynomials in time, each given by its values at a few times."""
 
 from functools import cache
+from math import comb
 from numbers import Integral
 
 import numpy as np
@@ -19,6 +20,9 @@ class Polynomials:
         self.degree = degree
         self.nodes = np.round((1 - np.cos(np.linspace(0, np.pi, degree + 1))) / 2, 12)
         self.to_powers = np.linalg.inv(polynomial.polyvander(self.nodes, degree))
+        # A polynomial lies above its least Bernstein coefficient.
+        bernstein = [comb(degree, i) * self.nodes**i * (1 - self.nodes) ** (degree - i) for i in range(degree + 1)]
+        self.to_bernstein = np.linalg.inv(np.transpose(bernstein))
         # Orthonormal Legendre coefficients: the mean, then each shape's root-mean-square size.
         norms = np.sqrt(2 * np.arange(degree + 1) + 1)
         self.to_shapes = np.linalg.inv(legendre.legvander(2 * self.nodes - 1, degree) * norms)

@@ -60,15 +60,15 @@ def network_model(
     initial: Floats,
     clipped: np.ndarray,
 ) -> Model:
-    """A Model with a formula for each edge's k, which is kept from going below zero where `clipped`."""
+    """A Model with a formula for each edge's k. Its flux is kept from going below zero where `clipped`."""
     network = layout.network
     reactions = {}
     for name, edge, rate, signed, clip in zip(network.names, network.edges, rates, layout.signed, clipped, strict=True):
         if signed:
             reactions[name] = {"equation": f"<=> {edge.target}", "net": rate}
         else:
-            driver = f" * [{edge.source}]" if edge.source else ""
-            reactions[name] = {"equation": name, "rate": (f"max({rate}, 0)" if clip else f"({rate})") + driver}
+            flux = f"({rate}) * [{edge.source}]" if edge.source else rate
+            reactions[name] = {"equation": name, "rate": f"max({flux}, 0)" if clip else flux}
     pools = dict(zip(network.species, initial.tolist(), strict=True))
     return Model(reactions=reactions, pools=pools, parameters=parameters, definitions=definitions)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pyisossa._errors import InputError
+from pyisossa._fitting.fit import Fit
 from pyisossa._kernels import Floats
 from pyisossa._model.model import Model
 from pyisossa._run import simulate
@@ -19,14 +20,12 @@ from pyisossa.linear.structure import identifiability
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from pyisossa._fitting.fit import Fit
-
 
 class Rates:
     """The result of `fit_rates`. Times are those of the data, from `start` to `end`."""
 
     def __init__(
-        self, layout: Layout, x: Floats, method: str, derivatives: str, rtol: float, fit: "Fit | None" = None
+        self, layout: Layout, x: Floats, method: str, derivatives: str, rtol: float, fit: Fit | None = None
     ) -> None:
         self.layout, self.x, self.method, self.rtol = layout, x, method, rtol
         self.edges, self.species = layout.network.names, layout.network.species
@@ -107,7 +106,7 @@ class Rates:
         return float((self.predict()["residual"] ** 2).sum() if self._fit is None else self._fit.ssr)
 
     @property
-    def fit(self) -> "Fit":
+    def fit(self) -> Fit:
         """The underlying Fit, with its intervals, posterior samples and AICc. Its time 0 is `start`."""
         if self._fit is None:
             raise InputError(f'the {self.method} method has no likelihood; for uncertainty use method="trajectory"')

@@ -1,19 +1,19 @@
 """Scheme 3 of Astola et al.: rates whose simulated concentrations match the measurements."""
 
-from typing import TYPE_CHECKING
+import copy
+from typing import Any
 
 import numpy as np
 
+from pyisossa._fitting.fit import Fit
 from pyisossa._kernels import Floats
 from pyisossa.linear.estimates import LinearForms, solve_non_negative
 from pyisossa.linear.layout import Dip, Layout
 from pyisossa.linear.problem import RateProblem
 from pyisossa.linear.shrinkage import Shrinkage
 
-if TYPE_CHECKING:
-    from pyisossa._fitting.fit import Fit
-
 MOST_ROUNDS = 12
+NEGLIGIBLE = 1e-3  # a gain in chi-square at which a search ends
 BLIND_STARTS = 8  # when an unmeasured species leaves no linear estimate to start from
 SAME_NOISE = 1.5  # priors are tuned again if the noise turns out smaller by more than this factor
 # A dip moves once it is held up, so it is held at these offsets too.
@@ -21,8 +21,8 @@ AROUND_A_DIP = (-0.03, -0.006, -0.001, 0.0, 0.001, 0.006, 0.03)
 
 
 def fit_trajectories(
-    layout: Layout, derivatives: str, *, shrink: bool, rtol: float, starts: int | None, seed: int
-) -> "Fit":
+    layout: Layout, derivatives: str, *, shrink: bool, rtol: float, starts: int | None, seed: int, progress: bool
+) -> Fit:
     """Fits until no rate dips below zero and the priors match the noise. One round is usual for noisy data."""
     is_blind = bool(layout.courses.hidden_sources)
     x = _blind_start(layout) if is_blind else _linear_start(layout, derivatives)
@@ -31,9 +31,10 @@ def fit_trajectories(
     problem = RateProblem(layout, x, rtol)
     shrink = shrink and bool(layout.degrees.any() or layout.network.on_cycles().any())
     shrinkage = Shrinkage(layout, x, *problem.linearised(x)) if shrink and not is_blind else None
+    options: Any = {"estimate_sd": not layout.courses.sd_is_given, "tolerance": NEGLIGIBLE / problem.n_data}
     dips: list[Dip] = []
     for _ in range(MOST_ROUNDS):
-        fit = problem.restrained(shrinkage, dips).fit(starts, seed, start=x, estimate_sd=not layout.courses.sd_is_given)
+        fit = problem.restrained(shrinkage, dips).fit(starts, seed, start=x, progress=progress, **options)
         x, starts = layout.lifted(fit.x), 1
         new = layout.dips(fit.x)
         dips += [Dip(edge, min(max(place + offset, 0), 1)) for edge, place in new for offset in AROUND_A_DIP]
@@ -41,10 +42,23 @@ def fit_trajectories(
         if not new and tuned is None:
             break
         shrinkage = tuned or shrinkage
-    return fit
+    return _without_cycle_prior(fit)
 
 
-def _retuned(problem: RateProblem, shrinkage: Shrinkage | None, fit: "Fit", rtol: float) -> Shrinkage | None:
+def _without_cycle_prior(fit: Fit) -> Fit:
+    """The same point. The prior on cycles picks among fits that the data allow, and must not narrow any interval."""
+    problem = fit.problem
+    if problem.shrinkage is None or not problem.shrinkage.loose.any():
+        return fit
+    problem = copy.copy(problem)
+    problem.shrinkage = problem.shrinkage.shapes_only()
+    saved = fit.to_dict()
+    best = next(search for search in saved["starts"] if search["x"] == fit.x.tolist())
+    saved["starts"] = [best | {"penalty": float(np.sum(problem.shrinkage.residuals(fit.x) ** 2))}]
+    return Fit.from_dict(problem, saved)
+
+
+def _retuned(problem: RateProblem, shrinkage: Shrinkage | None, fit: Fit, rtol: float) -> Shrinkage | None:
     """Priors tuned at the fit, if those in use no longer suit it."""
     layout = problem.layout
     if shrinkage is not None:

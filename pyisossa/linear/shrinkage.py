@@ -3,6 +3,8 @@
 Their weight is the noise that the data themselves show, so they vanish on clean data.
 """
 
+import copy
+
 import numpy as np
 
 from pyisossa._kernels import Floats
@@ -11,6 +13,7 @@ from pyisossa.linear.smoothing import MixedModel
 
 # A non-negative rate cannot vary by much more than its own mean. This is the prior size of each Legendre shape.
 VARIATION = 0.35
+TURNOVERS = 3.0  # in the observed interval: the scale of the prior on a loose rate of a cycle
 LOOSE = 0.5  # a mean rate whose standard error is over this share of it is not determined
 NOISES = np.logspace(-10, 0.5, 400)  # candidates, relative to the root mean square that constant rates leave
 
@@ -19,7 +22,7 @@ class Shrinkage:
     """Extra residuals, in the units of the data's own.
 
     Each shape of a rate is normal about zero. The mean of a rate that lies on a cycle and that the data leave
-    loose has a heavy-tailed prior whose scale is one turnover in the observed interval.
+    loose has a heavy-tailed prior whose scale is a few turnovers in the observed interval.
     """
 
     def __init__(self, layout: Layout, x: Floats, residuals: Floats, jacobian: Floats) -> None:
@@ -38,7 +41,7 @@ class Shrinkage:
         if self.loose.any():
             errors = _standard_errors(np.vstack([jacobian, self.noise * self._shape_rows]), shapes[first])
             self.loose &= self.noise * errors > LOOSE * np.maximum(means, 1 / duration)
-        self._turnover_rows = shapes[first[self.loose]] * duration
+        self._turnover_rows = shapes[first[self.loose]] * duration / TURNOVERS
 
     def residuals(self, x: Floats) -> Floats:
         turnovers = self._turnover_rows @ x
@@ -48,6 +51,11 @@ class Shrinkage:
         turnovers = self._turnover_rows @ x
         slopes = 1 / ((1 + turnovers**2 / 2) * _softening(turnovers))
         return self.noise * np.vstack([self._shape_rows, self._turnover_rows * slopes[:, None]])
+
+    def shapes_only(self) -> "Shrinkage":
+        twin = copy.copy(self)
+        twin._turnover_rows = self._turnover_rows[:0]
+        return twin
 
     def ridge(self) -> Floats:
         """The rows that the priors come to for small rates, where they are linear."""

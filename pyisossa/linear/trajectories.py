@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyisossa._errors import InputError
+from pyisossa._fitting.fit import Fit
 from pyisossa._fitting.interface import places
 from pyisossa._kernels import Floats
 from pyisossa._run import Run
@@ -15,8 +16,6 @@ from pyisossa.linear.rates import Rates
 
 def trajectories(source: Any, times: Floats, edges: Sequence[str] | None) -> pd.DataFrame:
     """One column an edge or reaction, at those of the rising times that the source covers."""
-    from pyisossa._fitting.fit import Fit
-
     if isinstance(source, Rates):
         table = source.at(_between(times, source.start, source.end))
         return table.iloc[:, source.layout.network.find_edges(edges)]

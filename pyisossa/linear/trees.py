@@ -112,7 +112,7 @@ def rank_trees(
 
 
 def _sum_of_squares(readings: Any, options: dict[str, Any], tree: list[str]) -> float:
-    return fit_rates(tree, readings, **options).ssr
+    return fit_rates(tree, readings, progress=False, **options).ssr
 
 
 class TreeRanking:
