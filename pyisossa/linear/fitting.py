@@ -68,7 +68,9 @@ def fit_rates(
     courses = TimeCourses(network, read_readings(table, "species"), initial, initial_time, noise_model)
     layout = Layout(network, courses, degree, influx_degree, bool(signed_influx))
     if method == "trajectory":
-        fit = fit_trajectories(layout, derivatives, shrink=bool(shrink), rtol=rtol, starts=starts, seed=seed, progress=progress)
+        fit = fit_trajectories(
+            layout, derivatives, shrink=bool(shrink), rtol=rtol, starts=starts, seed=seed, progress=progress
+        )
         return Rates(layout, layout.lifted(fit.x), method, derivatives, rtol, fit)
     equations = LINEAR_METHODS[method](LinearForms(layout, derivatives))
     return Rates(layout, solve_non_negative(layout, *equations), method, derivatives, rtol)

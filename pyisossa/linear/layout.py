@@ -30,6 +30,11 @@ class Layout:
         self.network = network
         self.courses = courses
         self.degrees = np.where(network.is_influx, influx_degree, degree)
+        if (intervals := len(courses.samples.times) - 1) <= self.degrees.max():
+            raise InputError(
+                f"a rate of degree {self.degrees.max()} needs concentrations at {self.degrees.max() + 2} times, but "
+                f"there are {intervals + 1}; set degree={intervals - 1}"
+            )
         self.signed = network.is_influx & signed_influx
         self.first = np.concatenate([[0], np.cumsum(self.degrees + 1)])
         self.edge_of = np.repeat(np.arange(len(self.degrees)), self.degrees + 1)
