@@ -104,7 +104,7 @@ class TimeCourses:
         counts = np.bincount(self.species, minlength=n_species).astype(float)
         counts[known] += weights[0, known] == 0
         means[0, known], weights[0, known] = self.initial[known], EXACT_WEIGHT * weights[:, known].max(axis=0)
-        return Samples(times, means, weights, scatter, counts)
+        return Samples(times, means, weights, scatter.astype(float), counts)
 
     @cached_property
     def has_curve(self) -> np.ndarray:

@@ -1,7 +1,6 @@
 """The check of Astola et al.: put genes' expression into the model as its rates, and see how well it fits."""
 
 from collections.abc import Mapping, Sequence
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -21,6 +20,7 @@ if TYPE_CHECKING:
 
 Candidates = Sequence[int] | Mapping[str, Sequence[str]]
 CHAINS = 4
+RTOL = 1e-5  # far finer than any measurement of expression
 
 
 def compare_gene_sets(
@@ -103,9 +103,11 @@ class ExpressionModel:
         layout = self.layout = rates.layout
         self.fitted = rates.at(times).to_numpy().T
         knots = (times - rates.start).tolist()
-        # ramp_i rises from 0 to 1 between knots i - 1 and i, so a rate is constant outside the knots.
-        ramps = [f"min(max((t - {a!r}) / {b - a!r}, 0), 1)" for a, b in pairwise(knots)]
-        hats = {f"hat_{i}": f"{up} - {down}" for i, (up, down) in enumerate(pairwise(["1", *ramps, "0"]))}
+        padded = [knots[0], *knots, knots[-1]]
+        hats = {f"hat_{i}": f"bspline(t, {str(padded[i : i + 3])[1:-1]})" for i in range(len(knots))}
+        # Outside the knots a rate is constant.
+        hats["hat_0"] += f" + (t < {knots[0]!r})"
+        hats[f"hat_{len(knots) - 1}"] += f" + (t >= {knots[-1]!r})"
         names = [[f"k({edge}) at sample {i + 1}" for i in range(len(knots))] for edge in rates.edges]
         formulae = [" + ".join(f"`{name}` * {hat}" for name, hat in zip(own, hats, strict=True)) for own in names]
         values = dict(zip(np.ravel(names).tolist(), self.fitted.ravel().tolist(), strict=True))
@@ -113,7 +115,7 @@ class ExpressionModel:
         free = [*values, *rates.parameters.index[layout.n_coefficients :]]
         self.is_bounded = np.concatenate([~layout.signed.repeat(len(knots)), np.ones(len(layout.fitted_initial), bool)])
         experiment = concentration_experiment(layout)
-        self.problem = Problem(model, [experiment], bounds(free, self.is_bounded), method="emu", rtol=rates.rtol)
+        self.problem = Problem(model, [experiment], bounds(free, self.is_bounded), method="emu", rtol=RTOL)
         self._slopes = self.problem.jacobian(self.problem.start)
         self._target = self._slopes @ self.problem.start - self.problem.residuals(self.problem.start)
 

@@ -33,7 +33,7 @@ class Shrinkage:
         is_shape[first] = False
         sizes = VARIATION * _levels(layout, means)[layout.edge_of[is_shape[: layout.n_coefficients]]]
         self._shape_rows = shapes[is_shape] / sizes[:, None]
-        slopes = np.linalg.solve(shapes.T, jacobian.T).T
+        slopes = jacobian @ np.linalg.inv(shapes)
         fixed = slopes[:, ~is_shape]
         fixed /= np.linalg.norm(fixed, axis=0).clip(min=1e-300)
         self.noise = _likeliest_noise(MixedModel(fixed, slopes[:, is_shape] * sizes, jacobian @ x - residuals))
