@@ -15,7 +15,8 @@ from pyisossa._kernels import Floats
 
 MOST_PAIRS = 5  # what lies beyond them is treated as one more pair
 FOCUS = 6  # draws go to genes by this power of the highest correlation that they could reach
-FIRST_STRATUM = 6  # the genes with the largest pairs share their angles; each further stratum is four times as large
+FIRST_STRATUM = 3  # the genes with the largest pairs share their angles; each further stratum is four times as large
+ROUNDNESS = 0.2  # the weight of an imagined gene with no preferred direction in each stratum
 CHUNK = 2_000_000  # numbers held at once
 
 
@@ -155,12 +156,12 @@ class Angles:
 
 
 def _tyler_axes(units: np.ndarray) -> np.ndarray:
-    """The half-axes of Tyler's scatter of directions, with one more gene that has no preferred direction."""
+    """The half-axes of Tyler's scatter of directions."""
     directions = np.array([units.real, units.imag])
     scatter = np.eye(2)
     for _ in range(8):
         distances = (np.linalg.inv(scatter) @ directions * directions).sum(axis=0)
-        scatter = 2 * (directions / distances) @ directions.T + np.eye(2)
+        scatter = 2 * (directions / distances) @ directions.T + ROUNDNESS * np.eye(2)
         scatter *= 2 / scatter.trace()
     variances, axes = np.linalg.eigh(scatter)
     return np.sqrt(variances) * (axes[0] + 1j * axes[1])
