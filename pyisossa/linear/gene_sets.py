@@ -1,6 +1,7 @@
 """The check of Astola et al.: put genes' expression into the model as its rates, and see how well it fits."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Candidates = Sequence[int] | Mapping[str, Sequence[str]]
+State = tuple[int, ...]  # each edge's place among its candidates
 CHAINS = 4
 RTOL = 1e-5  # far finer than any measurement of expression
 
@@ -28,7 +30,7 @@ def compare_gene_sets(
     ranking: GeneRanking,
     sets: Mapping[str, Candidates] | None = None,
     *,
-    steps: int = 1000,
+    steps: int = 4000,
     seed: int = 0,
     progress: bool = True,
 ) -> "GeneSetComparison":
@@ -38,7 +40,7 @@ def compare_gene_sets(
     ----------
     sets : by name, either ranks, as in range(1, 11), or candidate genes by edge. By default ranks 1 to 10 and
         11 to 20. An edge without candidates keeps the shape of its fitted rate.
-    steps : Metropolis steps in each of 4 chains. The first quarter is discarded.
+    steps : Metropolis steps in each of 4 chains. The first half is a warm-up.
 
     Expression must be on a linear scale. The genes were ranked on these same data, so a better fit of the top set
     shows that the ranking carries over to the model, not that its genes are the real ones.
@@ -61,7 +63,7 @@ def compare_gene_sets(
             chain = Chain(model, profiles)
             states = []
             for number in range(CHAINS):
-                states += chain.run(steps, np.random.default_rng([seed, number]))[steps // 4 :]
+                states += chain.run(steps, np.random.default_rng([seed, number]))
                 bar.update(steps)
             columns = {
                 rates.edges[edge]: ranking.expression.genes[np.array(genes)[choices]]
@@ -113,24 +115,28 @@ class ExpressionModel:
         values = dict(zip(np.ravel(names).tolist(), self.fitted.ravel().tolist(), strict=True))
         model = network_model(layout, formulae, values, hats, layout.initial(rates.x), np.zeros(len(names), bool))
         free = [*values, *rates.parameters.index[layout.n_coefficients :]]
-        self.is_bounded = np.concatenate([~layout.signed.repeat(len(knots)), np.ones(len(layout.fitted_initial), bool)])
+        is_bounded = np.concatenate([~layout.signed.repeat(len(knots)), np.ones(len(layout.fitted_initial), bool)])
         experiment = concentration_experiment(layout)
-        self.problem = Problem(model, [experiment], bounds(free, self.is_bounded), method="emu", rtol=RTOL)
-        self._slopes = self.problem.jacobian(self.problem.start)
-        self._target = self._slopes @ self.problem.start - self.problem.residuals(self.problem.start)
+        self.problem = Problem(model, [experiment], bounds(free, is_bounded), method="emu", rtol=RTOL)
+        slopes = self.problem.jacobian(self.problem.start)
+        self._target = slopes @ self.problem.start - self.problem.residuals(self.problem.start)
+        self.by_edge = slopes[:, : self.fitted.size].T.reshape(*self.fitted.shape, -1)  # (edge, time, residual)
+        self._by_initial = slopes[:, self.fitted.size :].T
 
-    def ssr(self, shapes: Floats) -> float:
-        """The sum of squares with rates of these shapes (edge, time).
+    def linear_fit(self, effects: Floats) -> tuple[Floats, float]:
+        """The best scales and initial values, and their sum of squares, in the model linearised at the fitted rates.
 
-        Their scales and the initial values are the best in the model linearised at the fitted rates, where
-        they are a linear problem. The sum is that of the true model.
+        `effects` (edge, residual) is what each edge's shape does to the residuals at a scale of 1.
         """
         from scipy.optimize import nnls
 
-        by_edge = self._slopes[:, : shapes.size].reshape(-1, *shapes.shape)
-        design = np.hstack([np.einsum("ret,et->re", by_edge, shapes), self._slopes[:, shapes.size :]])
-        lengths = np.linalg.norm(design, axis=0).clip(min=1e-300)
-        best = nnls(design / lengths, self._target)[0] / lengths
+        design = np.vstack([effects, self._by_initial]).T
+        lengths = np.sqrt(np.einsum("ij,ij->j", design, design)).clip(min=1e-300)
+        best, misfit = nnls(design / lengths, self._target)
+        return best / lengths, misfit**2
+
+    def ssr(self, shapes: Floats, best: Floats) -> float:
+        """The true model's sum of squares, for shapes (edge, time) with the result of `linear_fit`."""
         scales, initial = best[: len(shapes)], best[len(shapes) :]
         try:
             residuals = self.problem.residuals(np.concatenate([(shapes * scales[:, None]).ravel(), initial]))
@@ -143,34 +149,49 @@ class Chain:
     """Metropolis steps among choices of one candidate an edge. The package's sampler moves only continuous values.
 
     With a uniform prior and noise of unknown size, a choice's posterior is proportional to ssr ** (-n / 2).
+    Only proposals that the linearised model accepts are simulated (delayed acceptance), which samples the same.
     """
 
     def __init__(self, model: ExpressionModel, profiles: Mapping[int, Floats]) -> None:
         self._model, self._profiles = model, profiles
-        self._sums: dict[tuple[int, ...], float] = {}
+        self._effects = {edge: shapes @ model.by_edge[edge] for edge, shapes in profiles.items()}
+        self._fitted_effects = np.einsum("et,etr->er", model.fitted, model.by_edge)
+        self._linear_fit = cache(self._solve)
+        self.ssr = cache(self._simulate)
 
-    def ssr(self, state: tuple[int, ...]) -> float:
-        if state not in self._sums:
-            shapes = self._model.fitted.copy()
-            for (edge, profiles), choice in zip(self._profiles.items(), state, strict=True):
-                shapes[edge] = profiles[choice]
-            self._sums[state] = self._model.ssr(shapes)
-        return self._sums[state]
+    @staticmethod
+    def _chosen(rows: Floats, candidates: Mapping[int, Floats], state: State) -> Floats:
+        rows = rows.copy()
+        for (edge, own), choice in zip(candidates.items(), state, strict=True):
+            rows[edge] = own[choice]
+        return rows
 
-    def run(self, steps: int, generator: np.random.Generator) -> list[tuple[int, ...]]:
+    def _solve(self, state: State) -> tuple[Floats, float]:
+        return self._model.linear_fit(self._chosen(self._fitted_effects, self._effects, state))
+
+    def _simulate(self, state: State) -> float:
+        return self._model.ssr(self._chosen(self._model.fitted, self._profiles, state), self._linear_fit(state)[0])
+
+    def run(self, steps: int, generator: np.random.Generator) -> list[State]:
+        """The states after a warm-up of half the steps, in which the chain cools so as not to stick where it began."""
         sizes = np.array([len(profiles) for profiles in self._profiles.values()])
         state = tuple(generator.integers(sizes).tolist())
-        edges = generator.integers(len(sizes), size=steps)
-        choices = generator.integers(sizes[edges]).tolist()
-        # Accepting with probability (old / new) ** (n / 2) is accepting if new <= old × this allowance.
-        allowances = np.exp(2 * generator.exponential(size=steps) / self._model.problem.n_data)
+        warm_up, power = steps // 2, self._model.problem.n_data / 2
+        # Accepting with probability (old / new) ** power is accepting if new <= old × an allowance.
+        powers = np.concatenate([np.geomspace(min(power, 5), power, warm_up), np.full(steps - warm_up, power)])
+        allowances = np.exp(generator.exponential(size=(steps, 2)) / powers[:, None])
         states = []
-        for edge, choice, allowance in zip(edges, choices, allowances, strict=True):
-            proposal = (*state[:edge], choice, *state[edge + 1 :])
-            if self.ssr(proposal) <= self.ssr(state) * allowance:
+        for step, (first, second) in enumerate(allowances):
+            # Neighbouring rates make up for each other, so some proposals change two.
+            choices = list(state)
+            for edge in generator.integers(len(sizes), size=1 + step % 2):
+                choices[edge] = int(generator.integers(sizes[edge]))
+            proposal = tuple(choices)
+            old, new = self._linear_fit(state)[1], self._linear_fit(proposal)[1]
+            if new <= old * first and (step < warm_up or self.ssr(proposal) * old <= self.ssr(state) * new * second):
                 state = proposal
             states.append(state)
-        return states
+        return states[warm_up:]
 
 
 class GeneSetComparison:
@@ -195,7 +216,10 @@ class GeneSetComparison:
         return table.assign(between_chains=self.samples.groupby(["set", "chain"])["ssr"].mean().groupby("set").std())
 
     def genes(self) -> pd.Series:
-        """The share of each set's samples in which a gene drives an edge, highest first."""
+        """The share of each set's samples in which a gene drives an edge, highest first.
+
+        Expression is taken as exact, so this is not the probability that the gene is the real one.
+        """
         long = self.samples.drop(columns=["chain", "ssr"]).melt("set", var_name="edge", value_name="gene").dropna()
         groups = long.groupby(["set", "edge"], sort=False)["gene"]
         shares = {key: genes.value_counts(normalize=True) for key, genes in groups}

@@ -51,6 +51,7 @@ def plot_rates(rates: "Rates", edges: Sequence[str] | None, truth: pd.DataFrame 
     figure, stacks = panels(names)
     for name, (axes,) in zip(names, stacks, strict=True):
         axes.plot(curves[name], color="tab:blue", label="fitted")
+        axes.update_datalim([(rates.start, 0)])
         if truth is not None and name in truth:
             axes.plot(truth[name], "--", color="black", label="true")
         if points is not None:
@@ -63,7 +64,7 @@ def plot_rates(rates: "Rates", edges: Sequence[str] | None, truth: pd.DataFrame 
             if upper.max() == reach:
                 axes.set_ylim(top=reach)
         if not rates.layout.signed[rates.edges.index(name)] and points is None:
-            axes.set_ylim(0, axes.get_ylim()[1] * (1.0 if bands is not None and upper.max() == reach else 1.1))
+            axes.set_ylim(bottom=0)
     shared_legend(figure)
     return _labelled(figure, "time", "rate")
 
