@@ -197,19 +197,20 @@ contains
       end do
    end subroutine settle_empty_pools
 
-   !> A sum in four strands, which the compiler may not form by itself.
+   !> A sum in eight strands, which the compiler may not form by itself.
    pure real(real64) function total(n, values)
       integer, intent(in) :: n
       real(real64), intent(in) :: values(n)
-      real(real64) :: strands(4)
+      real(real64) :: strands(8)
       integer :: i
 
       strands = 0
-      do i = 1, n - 3, 4
-         strands = strands + values(i:i + 3)
+      do i = 1, n - 7, 8
+         strands = strands + values(i:i + 7)
       end do
+      strands(:4) = strands(:4) + strands(5:)
       total = (strands(1) + strands(3)) + (strands(2) + strands(4))
-      do i = n - iand(n, 3) + 1, n
+      do i = n - iand(n, 7) + 1, n
          total = total + values(i)
       end do
    end function total
@@ -236,32 +237,29 @@ contains
       integer, intent(in) :: n_kept, n_summed, kept, summed
       integer(int32), contiguous, intent(in) :: tables(:)
       real(real64), intent(in) :: x(0:n_kept*n_summed - 1)
-      real(real64), intent(out) :: marginal(0:n_kept - 1)
-      integer :: i, j
+      real(real64), contiguous, intent(inout) :: marginal(0:)
+      integer :: i, j, last, places(0:3)
       real(real64) :: strands(0:3)
 
-      if (summed == CONSECUTIVE .and. kept /= CONSECUTIVE) then
-         do i = 0, n_kept - 1
-            marginal(i) = total(n_summed, x(tables(kept + i):))
-         end do
-      else if (kept == CONSECUTIVE .and. iand(n_kept, 3) == 0) then
-         do i = 0, n_kept - 1, 4
+      ! Four entries at a time, so that their sums stay in registers; the plan leaves room for whole fours.
+      last = n_kept - 1
+      if (kept == CONSECUTIVE) then
+         do i = 0, last, 4
             strands = 0
-            do j = i, i + n_kept*(n_summed - 1), n_kept
-               strands = strands + x(j:j + 3)
+            !GCC$ unroll 2
+            do j = summed, summed + n_summed - 1
+               strands = strands + x(i + tables(j):i + tables(j) + 3)
             end do
             marginal(i:i + 3) = strands
          end do
-      else if (kept == CONSECUTIVE) then
-         do i = 0, n_kept - 1
-            marginal(i) = sum(x(i::n_kept))
-         end do
       else
-         marginal = 0
-         do j = 0, n_summed - 1
-            do i = 0, n_kept - 1
-               marginal(i) = marginal(i) + x(tables(kept + i) + tables(summed + j))
+         do i = 0, last, 4
+            places = tables(kept + min([i, i + 1, i + 2, i + 3], last))
+            strands = 0
+            do j = summed, summed + n_summed - 1
+               strands = strands + x(places + tables(j))
             end do
+            marginal(i:i + 3) = strands
          end do
       end if
    end subroutine marginalise
@@ -273,19 +271,28 @@ contains
       integer(int32), contiguous, intent(in) :: tables(:)
       real(real64), intent(inout) :: gained(0:n_a*n_b - 1)
       integer :: i, j, place
-      real(real64) :: factor
+      real(real64) :: factor, four(4)
 
-      do j = 0, n_b - 1
-         factor = rate*b(j)
-         if (a_places == CONSECUTIVE) then
-            call add_scaled(n_a, factor, a, gained(j*n_a:))
-         else
+      if (a_places /= CONSECUTIVE) then
+         do j = 0, n_b - 1
+            factor = rate*b(j)
             do i = 0, n_a - 1
                place = tables(a_places + i) + tables(b_places + j)
                gained(place) = gained(place) + factor*a(i)
             end do
-         end if
-      end do
+         end do
+      else if (n_b == 1 .or. iand(n_a, 3) /= 0) then
+         do j = 0, n_b - 1
+            call add_scaled(n_a, rate*b(j), a, gained(j*n_a:))
+         end do
+      else
+         do i = 0, n_a - 1, 4
+            four = rate*a(i:i + 3)
+            do j = 0, n_b - 1
+               call add_scaled(4, b(j), four, gained(i + j*n_a:))
+            end do
+         end do
+      end if
    end subroutine add_outer_product
 
    !> A pool's error is half the sum over its isotopomers, which bounds that of any mass fraction.

@@ -11,7 +11,7 @@ module molecules_mod
    use status_mod, only: FINISHED, OUT_OF_MEMORY
    implicit none(type, external)
    private
-   public :: labels_t, pool_t
+   public :: labels_t, pool_t, push
 
    !> How a channel comes by a reactant's label: it uses up a molecule, copies one, or makes one from an input.
    integer, parameter, public :: USE_UP = 1, COPY = 2, INPUT = 3
@@ -85,13 +85,13 @@ module molecules_mod
          integer(int64), intent(in) :: place
       end subroutine supply_interface
 
-      !> Adds a probe's fractions, averaged over the replicates, and their variance between replicates.
-      subroutine observe_interface(self, probe, mean, variance)
+      !> Adds to sums(outcome, :, block) the mean and the variance of a probe's fractions over the block's replicates.
+      subroutine observe_interface(self, probe, sums)
          import :: labels_t, real64
          implicit none(type, external)
          class(labels_t), intent(inout) :: self
          integer, intent(in) :: probe
-         real(real64), contiguous, intent(inout) :: mean(0:), variance(0:)
+         real(real64), intent(inout) :: sums(0:, :, :)
       end subroutine observe_interface
    end interface
 
@@ -222,6 +222,18 @@ contains
       end do
       call move_alloc(store, self%store)
    end subroutine lay_out
+
+   !> Counts one more molecule, and says where it goes. The stride is passed so that it can be a constant.
+   pure subroutine push(pool, stride, place, full)
+      type(pool_t), intent(inout) :: pool
+      integer(int64), intent(in) :: stride
+      integer(int64), intent(out) :: place
+      logical, intent(inout) :: full
+
+      place = pool%base + stride*max(pool%count, 0_int64)
+      pool%count = pool%count + 1
+      if (pool%count > pool%limit) full = .true.
+   end subroutine push
 
    elemental integer(int64) function whole_lines(words)
       integer(int64), intent(in) :: words

@@ -1,4 +1,4 @@
-!> Random words from four SFC64 generators run side by side, so that vector instructions can fill a buffer.
+!> Random words from many SFC64 generators run side by side, so that vector instructions can fill a buffer.
 module random_mod
    use, intrinsic :: iso_fortran_env, only: int64, real64
    implicit none(type, external)
@@ -6,11 +6,12 @@ module random_mod
    public :: random_t, below
 
    integer, parameter, public :: BUFFER_WORDS = 256
-   integer, parameter :: STRANDS = 4
+   integer, parameter :: STRANDS = 64, TURNS = BUFFER_WORDS/STRANDS
+   integer, parameter :: WARM_UP_REFILLS = 5
 
    type :: random_t
       integer(int64) :: buffer(BUFFER_WORDS) = 0
-      integer(int64) :: a(STRANDS) = 0, b(STRANDS) = 0, c(STRANDS) = 0, counter(STRANDS) = 0
+      integer(int64) :: a(STRANDS) = 0, b(STRANDS) = 0, c(STRANDS) = 0, counter = 0
       integer :: used = BUFFER_WORDS
    contains
       procedure, non_overridable :: seed, refill, word, uniform
@@ -23,13 +24,15 @@ contains
       class(random_t), intent(inout) :: self
       integer(int64), intent(in) :: key(3), block
       integer, intent(in) :: role
-      integer :: strand
+      integer :: strand, i
 
       self%a = key(1)
       self%b = key(2) + block
       self%c = key(3) + [(STRANDS*role + strand, strand=0, STRANDS - 1)]
       self%counter = 1
-      call self%refill()   ! discarded, so that neighbouring seeds have drifted apart
+      do i = 1, WARM_UP_REFILLS   ! discarded, so that neighbouring seeds have drifted apart
+         call self%refill()
+      end do
       self%used = BUFFER_WORDS
    end subroutine seed
 
@@ -41,20 +44,19 @@ contains
    end subroutine refill
 
    pure subroutine generate(a, b, c, counter, words)
-      integer(int64), intent(inout) :: a(STRANDS), b(STRANDS), c(STRANDS), counter(STRANDS)
-      integer(int64), intent(out) :: words(STRANDS, BUFFER_WORDS/STRANDS)
-      integer :: i, j
+      integer(int64), intent(inout) :: a(STRANDS), b(STRANDS), c(STRANDS), counter
+      integer(int64), intent(out) :: words(STRANDS, 0:TURNS - 1)
+      integer :: i, turn
 
-      do i = 1, size(words, 2)
-         !GCC$ unroll 1
-         do j = 1, STRANDS
-            words(j, i) = a(j) + b(j) + counter(j)
-            counter(j) = counter(j) + 1
-            a(j) = ieor(b(j), shiftr(b(j), 11))
-            b(j) = c(j) + shiftl(c(j), 3)
-            c(j) = ior(shiftl(c(j), 24), shiftr(c(j), 40)) + words(j, i)
+      do i = 1, STRANDS
+         do turn = 0, TURNS - 1
+            words(i, turn) = a(i) + b(i) + (counter + turn)
+            a(i) = ieor(b(i), shiftr(b(i), 11))
+            b(i) = c(i) + shiftl(c(i), 3)
+            c(i) = ior(shiftl(c(i), 24), shiftr(c(i), 40)) + words(i, turn)
          end do
       end do
+      counter = counter + TURNS
    end subroutine generate
 
    integer(int64) function word(self)

@@ -8,7 +8,7 @@ module ssa_boundary_mod
    use molecules_mod, only: labels_t
    use packed_mod, only: reader_t, take, take_scalar
    use random_mod, only: random_t
-   use sliced_labels_mod, only: sliced_labels_t
+   use sliced_labels_mod, only: sliced_labels_t, BUNDLE
    use status_mod, only: FINISHED, PAUSED
    use word_labels_mod, only: word_labels_t
    implicit none(type, external)
@@ -21,7 +21,8 @@ module ssa_boundary_mod
 
    type :: job_t
       class(clock_t), allocatable :: clock
-      type(any_labels_t), allocatable :: sets(:, :)   ! (tracer, block)
+      type(any_labels_t), allocatable :: sets(:, :)   ! (tracer, block or bundle of blocks)
+      integer :: blocks_a_set = 1
       integer :: next_sample = 1
    end type job_t
 
@@ -32,8 +33,8 @@ contains
 
    !> `blocks` holds each block's number and replicates, and `molecules` each pool's expected peak and its reserve.
    subroutine ssa_open(n_words, words, n_numbers, numbers, n_registers, registers, n_peaks, peaks, n_pools, molecules, &
-                       n_blocks, blocks, key, omega, horizon, handle) bind(c, name="iso_ssa_open")
-      integer(c_int), value :: n_words, n_numbers, n_registers, n_peaks, n_pools, n_blocks
+                       n_blocks, blocks, is_sliced, key, omega, horizon, handle) bind(c, name="iso_ssa_open")
+      integer(c_int), value :: n_words, n_numbers, n_registers, n_peaks, n_pools, n_blocks, is_sliced
       integer(c_int), target, intent(in) :: words(n_words)
       real(c_double), target, intent(in) :: numbers(n_numbers)
       real(c_double), intent(in) :: registers(n_registers), peaks(n_peaks)
@@ -43,13 +44,12 @@ contains
       type(job_t), pointer :: job
       type(reader_t) :: reader, network, sources
       real(c_double), allocatable :: initial_shares(:)
-      integer :: is_exponential, fits_a_word, n_tracers, block, tracer
+      integer :: is_exponential, n_tracers, set, first, tracer
 
       allocate (job)
       handle = transfer(c_loc(job), handle)
       reader%words => words
       call take_scalar(reader, is_exponential)
-      call take_scalar(reader, fits_a_word)
       call take_scalar(reader, n_tracers)
       call take(reader, network%words)
       call take(reader, sources%words)
@@ -69,14 +69,16 @@ contains
          call clock%begin(reader, numbers, registers, molecules(:, 2))
          initial_shares = clock%ode%initial_shares
       end select
-      allocate (job%sets(n_tracers, n_blocks))
-      do block = 1, n_blocks
+      job%blocks_a_set = merge(BUNDLE, 1, is_sliced /= 0)
+      allocate (job%sets(n_tracers, (n_blocks - 1)/job%blocks_a_set + 1))
+      do set = 1, size(job%sets, 2)
          sources%position = 1
+         first = (set - 1)*job%blocks_a_set + 1
          do tracer = 1, n_tracers
             if (job%clock%status /= FINISHED) return
-            call allocate_labels(job%sets(tracer, block), int(blocks(2, block)), fits_a_word /= 0)
-            associate (labels => job%sets(tracer, block)%labels)
-               call labels%random%seed(key, blocks(1, block), tracer)
+            call allocate_labels(job%sets(tracer, set), is_sliced /= 0, blocks(2, first:min(n_blocks, first + BUNDLE - 1)))
+            associate (labels => job%sets(tracer, set)%labels)
+               call labels%random%seed(key, blocks(1, first), tracer)
                call labels%load_tables(network, sources, numbers)
                call labels%fill_pools(job%clock%initial_count, molecules(:, 1), initial_shares)
                job%clock%status = labels%status
@@ -85,18 +87,18 @@ contains
       end do
    end subroutine ssa_open
 
-   subroutine allocate_labels(set, replicates, fits_a_word)
+   subroutine allocate_labels(set, is_sliced, replicates)
       type(any_labels_t), intent(out) :: set
-      integer, intent(in) :: replicates
-      logical, intent(in) :: fits_a_word
+      logical, intent(in) :: is_sliced
+      integer(c_int64_t), intent(in) :: replicates(:)
       type(sliced_labels_t), allocatable :: sliced
 
-      if (replicates == 1 .and. fits_a_word) then
-         allocate (word_labels_t :: set%labels)
-      else
+      if (is_sliced) then
          allocate (sliced)
-         sliced%replicates = replicates
+         sliced%replicates = int(replicates)
          call move_alloc(sliced, set%labels)
+      else
+         allocate (word_labels_t :: set%labels)
       end if
    end subroutine allocate_labels
 
@@ -113,26 +115,23 @@ contains
       integer(c_int64_t), intent(out) :: events
       type(job_t), pointer :: job
       integer(c_int64_t) :: work
-      integer :: block, tracer
+      integer :: set, tracer
 
       call c_f_pointer(transfer(handle, c_null_ptr), job)
       work = 0
       associate (clock => job%clock)
          do while (clock%status == FINISHED .and. job%next_sample <= n_samples .and. work < WORK_A_CALL)
             call clock%run_until(times(job%next_sample))
-            do block = 1, n_blocks
+            do set = 1, size(job%sets, 2)
                do tracer = 1, size(job%sets, 1)
                   if (clock%status /= FINISHED) exit
-                  call job%sets(tracer, block)%labels%play(clock%events(:clock%n_events), clock%shares)
-                  clock%status = job%sets(tracer, block)%labels%status
+                  call job%sets(tracer, set)%labels%play(clock%events(:clock%n_events), clock%shares)
+                  clock%status = job%sets(tracer, set)%labels%status
                end do
             end do
-            work = work + size(job%sets)*int(clock%n_events, c_int64_t) + clock%effort + WORK_A_CHUNK
+            work = work + n_blocks*size(job%sets, 1, c_int64_t)*clock%n_events + clock%effort + WORK_A_CHUNK
             if (clock%status /= FINISHED .or. clock%time < times(job%next_sample)) cycle
-            do block = 1, n_blocks
-               call observe(job, block, sums(:, rows(job%next_sample), 1, block), &
-                            sums(:, rows(job%next_sample), 2, block), work)
-            end do
+            call observe(job, sums(:, rows(job%next_sample), :, :), work)
             job%next_sample = job%next_sample + 1
          end do
          status = merge(PAUSED, clock%status, clock%status == FINISHED .and. job%next_sample <= n_samples)
@@ -142,24 +141,27 @@ contains
       end associate
    end subroutine ssa_advance
 
-   subroutine observe(job, block, mean, variance, work)
+   subroutine observe(job, sums, work)
       type(job_t), intent(inout) :: job
-      integer, intent(in) :: block
-      real(c_double), contiguous, intent(inout) :: mean(:), variance(:)
+      real(c_double), intent(inout) :: sums(:, :, :)
       integer(c_int64_t), intent(inout) :: work
-      integer :: tracer, probe, first, last
+      integer :: block, set, tracer, probe, first, last
 
-      last = size(job%clock%reported)
-      mean(:last) = mean(:last) + job%clock%reported
-      do tracer = 1, size(job%sets, 1)
-         associate (labels => job%sets(tracer, block)%labels)
-            do probe = 1, size(labels%probes, 2)
-               first = last + 1
-               last = last + labels%probes(2, probe)
-               call labels%observe(probe, mean(first:last), variance(first:last))
-               work = work + labels%probes(2, probe) + max(0_c_int64_t, labels%pools(labels%probes(1, probe))%count)
-            end do
-         end associate
+      do block = 1, size(sums, 3)
+         sums(:size(job%clock%reported), 1, block) = sums(:size(job%clock%reported), 1, block) + job%clock%reported
+      end do
+      do set = 1, size(job%sets, 2)
+         last = size(job%clock%reported)
+         do tracer = 1, size(job%sets, 1)
+            associate (labels => job%sets(tracer, set)%labels)
+               do probe = 1, size(labels%probes, 2)
+                  first = last + 1
+                  last = last + labels%probes(2, probe)
+                  call labels%observe(probe, sums(first:last, :, (set - 1)*job%blocks_a_set + 1:))
+                  work = work + labels%probes(2, probe) + max(0_c_int64_t, labels%pools(labels%probes(1, probe))%count)
+               end do
+            end associate
+         end do
       end do
    end subroutine observe
 

@@ -2,7 +2,7 @@
 !> the chain: the addressing operators of section 3.1.1 of Thommen et al.
 module word_labels_mod
    use, intrinsic :: iso_fortran_env, only: int32, int64, real64
-   use molecules_mod, only: labels_t, pool_t, USE_UP, INPUT
+   use molecules_mod, only: labels_t, pool_t, push, USE_UP, INPUT
    use random_mod, only: below, BUFFER_WORDS
    implicit none(type, external)
    private
@@ -25,6 +25,11 @@ module word_labels_mod
       integer :: drawn(2) = 0, made(2) = 0       ! pools; 0 if the channel is not quick
       integer :: drawn_bits = 0, made_bits = 0   ! of the first of each pair
    end type quick_t
+
+   !> Where in the store a quick event reads and writes.
+   type :: places_t
+      integer(int64) :: drawn(2), top(2), made(2)
+   end type places_t
 
    type, extends(labels_t) :: word_labels_t
       type(quick_t), allocatable :: quick(:)
@@ -128,89 +133,97 @@ contains
       class(word_labels_t), intent(inout) :: self
       integer(int32), contiguous, intent(in) :: events(:)
       integer, intent(inout) :: done
+      type(places_t) :: places(BUFFER_WORDS)
       logical :: full
-      integer :: n, quick_done
+      integer :: n, n_quick
 
       full = .false.
       do while (done < size(events) .and. .not. full)
          if (self%random%used == BUFFER_WORDS) call self%random%refill()
          n = min(size(events) - done, BUFFER_WORDS - self%random%used)
-         call replay_quick(n, events(done + 1:), self%random%buffer(self%random%used + 1:), size(self%quick), &
-                           self%quick, size(self%pools), self%pools, size(self%store, kind=int64), self%store, &
-                           quick_done, full)
-         done = done + quick_done
-         self%random%used = self%random%used + quick_done
-         if (quick_done == n .or. full) cycle
+         call find_places(n, events(done + 1:), self%random%buffer(self%random%used + 1:), self%quick, self%pools, &
+                          places, n_quick, full)
+         call move_molecules(n_quick, events(done + 1:), self%quick, places, self%store)
+         done = done + n_quick
+         self%random%used = self%random%used + n_quick
+         if (n_quick == n .or. full) cycle
          done = done + 1
          call replay_any(self, events(done), full)
       end do
    end subroutine replay
 
+   !> Counts do not depend on labels. With the places found first, no load has to wait for an earlier address.
    !> Stops before the first event that is not quick.
-   pure subroutine replay_quick(n, events, random, n_channels, quick, n_pools, pools, n_words, store, done, full)
-      integer, intent(in) :: n, n_channels, n_pools
+   pure subroutine find_places(n, events, random, quick, pools, places, done, full)
+      integer, intent(in) :: n
       integer(int32), intent(in) :: events(n)
-      integer(int64), intent(in) :: random(n), n_words
-      type(quick_t), intent(in) :: quick(n_channels)
-      type(pool_t), intent(inout) :: pools(n_pools)
-      integer(int64), intent(inout) :: store(0:n_words - 1)
+      integer(int64), intent(in) :: random(n)
+      type(quick_t), contiguous, intent(in) :: quick(:)
+      type(pool_t), contiguous, intent(inout) :: pools(:)
+      type(places_t), intent(inout) :: places(n)
       integer, intent(out) :: done
       logical, intent(out) :: full
-      integer(int64) :: first, second, drawn, made, bits
-      integer :: i, j
+      integer :: i
 
       full = .false.
       do i = 1, n
-         associate (q => quick(events(i)))
+         associate (q => quick(events(i)), at => places(i))
             if (q%drawn(1) == 0) exit
-            call use_up_one(pools(q%drawn(1)), store, shiftr(random(i), 32), first)
-            call use_up_one(pools(q%drawn(2)), store, iand(random(i), LOW_HALF), second)
-            drawn = ior(first, shiftl(second, iand(q%drawn_bits, 63)))
+            call pick(pools(q%drawn(1)), shiftr(random(i), 32), at%drawn(1), at%top(1))
+            call pick(pools(q%drawn(2)), iand(random(i), LOW_HALF), at%drawn(2), at%top(2))
+            call push(pools(q%made(1)), 1_int64, at%made(1), full)
+            call push(pools(q%made(2)), 1_int64, at%made(2), full)
+         end associate
+         if (full) exit
+      end do
+      done = merge(i, i - 1, full)
+   end subroutine find_places
+
+   pure subroutine move_molecules(n, events, quick, places, store)
+      integer, intent(in) :: n
+      integer(int32), intent(in) :: events(n)
+      type(quick_t), contiguous, intent(in) :: quick(:)
+      type(places_t), intent(in) :: places(n)
+      integer(int64), contiguous, intent(inout) :: store(0:)
+      integer(int64) :: drawn, made, bits
+      integer :: i, j
+
+      do i = 1, n
+         associate (q => quick(events(i)), at => places(i))
+            drawn = store(at%drawn(1))
+            store(at%drawn(1)) = store(at%top(1))
+            drawn = ior(drawn, shiftl(store(at%drawn(2)), iand(q%drawn_bits, 63)))
+            store(at%drawn(2)) = store(at%top(2))
             made = 0
             !GCC$ unroll 1
             do j = 1, QUICK_MOVES
                bits = iand(drawn, q%mask(j))
                made = ior(made, ior(shiftl(bits, iand(q%left(j), 63_int64)), shiftr(bits, iand(q%right(j), 63_int64))))
             end do
-            call add_one(pools(q%made(1)), store, iand(made, q%first_mask), full)
-            call add_one(pools(q%made(2)), store, shiftr(made, iand(q%made_bits, 63)), full)
+            store(at%made(1)) = iand(made, q%first_mask)
+            store(at%made(2)) = shiftr(made, iand(q%made_bits, 63))
          end associate
-         if (full) exit
       end do
-      done = merge(i, i - 1, full)
-   end subroutine replay_quick
+   end subroutine move_molecules
 
-   !> The top of the stack fills the gap.
-   pure subroutine use_up_one(pool, store, half_word, molecule)
+   !> Counts one molecule fewer, and says where it is and where the top of the stack is, which will fill the gap.
+   pure subroutine pick(pool, half_word, place, top)
       type(pool_t), intent(inout) :: pool
-      integer(int64), contiguous, intent(inout) :: store(0:)
       integer(int64), intent(in) :: half_word
-      integer(int64), intent(out) :: molecule
-      integer(int64) :: n, place
+      integer(int64), intent(out) :: place, top
+      integer(int64) :: n
 
       n = max(pool%count, 1_int64)
       place = pool%base + below(n, half_word)
-      molecule = store(place)
-      store(place) = store(pool%base + n - 1)
+      top = pool%base + n - 1
       pool%count = pool%count - 1
-   end subroutine use_up_one
-
-   pure subroutine add_one(pool, store, molecule, full)
-      type(pool_t), intent(inout) :: pool
-      integer(int64), contiguous, intent(inout) :: store(0:)
-      integer(int64), intent(in) :: molecule
-      logical, intent(inout) :: full
-
-      store(pool%base + max(pool%count, 0_int64)) = molecule
-      pool%count = pool%count + 1
-      if (pool%count > pool%limit) full = .true.
-   end subroutine add_one
+   end subroutine pick
 
    subroutine replay_any(self, channel, full)
       type(word_labels_t), intent(inout) :: self
       integer, intent(in) :: channel
       logical, intent(inout) :: full
-      integer(int64) :: molecule, place
+      integer(int64) :: molecule, place, slot, top
       integer :: i, j
 
       do i = self%first_draw(channel), self%first_draw(channel + 1) - 1
@@ -222,7 +235,9 @@ contains
          associate (pool => self%pools(self%draws(1, i)))
             if (self%draws(2, i) == USE_UP) then
                do j = 1, self%draws(4, i)
-                  call use_up_one(pool, self%store, shiftr(self%random%word(), 32), molecule)
+                  call pick(pool, shiftr(self%random%word(), 32), slot, top)
+                  molecule = self%store(slot)
+                  self%store(slot) = self%store(top)
                end do
             else
                molecule = self%store(pool%base + below(max(pool%count, 1_int64), shiftr(self%random%word(), 32)))
@@ -238,7 +253,8 @@ contains
             end associate
          end do
          do j = 1, self%products(2, i)
-            call add_one(self%pools(self%products(1, i)), self%store, molecule, full)
+            call push(self%pools(self%products(1, i)), 1_int64, slot, full)
+            self%store(slot) = molecule
          end do
       end do
    end subroutine replay_any
@@ -269,10 +285,10 @@ contains
       end do
    end subroutine supply
 
-   subroutine observe(self, probe, mean, variance)
+   subroutine observe(self, probe, sums)
       class(word_labels_t), intent(inout) :: self
       integer, intent(in) :: probe
-      real(real64), contiguous, intent(inout) :: mean(0:), variance(0:)
+      real(real64), intent(inout) :: sums(0:, :, :)
       integer(int64) :: masks(64), slot, n
       integer :: weights(64), n_masks, bit, i, outcome
       integer, allocatable :: tally(:)
@@ -289,7 +305,7 @@ contains
             masks(i) = ibset(masks(i), bit)
          end associate
       end do
-      allocate (tally(0:size(mean) - 1), source=0)
+      allocate (tally(0:size(sums, 1) - 1), source=0)
       associate (pool => self%pools(self%probes(1, probe)))
          n = max(pool%count, 1_int64)
          do slot = pool%base, pool%base + n - 1
@@ -300,7 +316,6 @@ contains
             tally(outcome) = tally(outcome) + 1
          end do
       end associate
-      mean = mean + real(tally, real64)/n
-      variance = 0
+      sums(:, 1, 1) = sums(:, 1, 1) + real(tally, real64)/n
    end subroutine observe
 end module word_labels_mod

@@ -111,11 +111,12 @@ class DsaPlan:
         key = (tracer, species, atoms)
         if key not in self._marginals:
             length = self._length(species, atoms)
-            target = self._marginals[key] = self._reserve("fractions", length)
+            target = self._marginals[key] = self._reserve("fractions", length + -length % 4)
             if (tracer, species) in self._pools:
                 every = tuple(range(len(self._states[species])))
                 others = [atom for atom in every if atom not in atoms]
-                tables = (self._index_table(species, atoms), self._index_table(species, others))
+                kept = self._spelt_out(species, atoms) if length % 4 else self._index_table(species, atoms)
+                tables = (kept, self._spelt_out(species, others))
                 source = self._marginals[tracer, species, every]
                 self._records["marginals"].append((target, source, length, self._length(species, others), *tables))
             else:

@@ -10,14 +10,14 @@ from pyisossa._engines.interface import Settings, Solution
 from pyisossa._engines.probe import Probe
 from pyisossa._engines.ssa.jobs import Task, run_jobs
 from pyisossa._engines.ssa.plan import SsaPlan
-from pyisossa._engines.ssa.replicates import NARROW, WIDE, Blocks, Ensemble
+from pyisossa._engines.ssa.replicates import Blocks, Ensemble
 from pyisossa._engines.ssa.survey import check, room_and_reserve, survey
 from pyisossa._kernels import Floats, Status
 from pyisossa._model.system import System, cached
 
 SMOOTHING_SAMPLES = 32
 # Blocks in one job share the work of the clock, as long as their pools and results stay small.
-MAX_BLOCKS_A_JOB = 8
+MAX_BLOCKS_A_JOB = 16
 SMALL_JOB_BYTES = 2**25
 EVENTS_A_JOB = 10_000  # about what starting one costs
 
@@ -31,7 +31,7 @@ class SsaEngine:
             system.compiled, ("ssa", exponential, *probes), lambda: SsaPlan(system, probes, exponential)
         )
         self._shape = (len(times), self._plan.n_columns)
-        self._blocks = Blocks(settings)
+        self._blocks = Blocks(settings, self._plan.fits_a_word)
         self._key = np.random.SeedSequence(settings.seed).generate_state(3, np.uint64).view(np.int64)
         # A window is centred on its time, so near t = 0 it narrows.
         self._samples = SMOOTHING_SAMPLES if settings.smoothing else 1
@@ -54,6 +54,7 @@ class SsaEngine:
             registers,
             found.peaks,
             room_and_reserve(plan, found, self._exponential),
+            blocks.sliced,
             self._key,
             settings.omega,
             self._sample_times,
@@ -73,15 +74,14 @@ class SsaEngine:
         return Solution(ensemble.mean, standard_error=standard_error, work=work)
 
     def _molecule_bytes(self) -> Floats:
-        """The memory of one molecule of each pool, in one block of replicates."""
-        bits, replicates = self._plan.bits, self._blocks.largest
-        if replicates == 1 and self._plan.fits_a_word:
-            return 8.0 * (bits > 0)
-        return 32.0 * -(-bits // 4) if replicates <= NARROW else WIDE / 8 * bits
+        """The memory of one molecule of each pool, in the blocks that run together."""
+        bits = self._plan.bits
+        return self._blocks.together * 32.0 * -(-bits // 4) if self._blocks.sliced else 8.0 * (bits > 0)
 
     def _blocks_a_job(self, pool_bytes: float) -> int:
+        together = self._blocks.together
         if self._exponential or self._settings.executor is not None:
-            return 1
-        affordable = SMALL_JOB_BYTES // (pool_bytes + 16 * self._shape[0] * self._shape[1] + 1)
-        fair_share = -(-self._blocks.count // self._settings.workers)
-        return max(1, min(MAX_BLOCKS_A_JOB, int(affordable), fair_share))
+            return together
+        affordable = SMALL_JOB_BYTES // (pool_bytes + together * 16 * self._shape[0] * self._shape[1] + 1)
+        fair_share = -(-self._blocks.count // (together * self._settings.workers))
+        return together * max(1, min(MAX_BLOCKS_A_JOB // together, int(affordable), fair_share))

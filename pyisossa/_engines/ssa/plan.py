@@ -20,7 +20,7 @@ class SsaPlan:
         shared = [layout.network_tables([*channels.labelled, *channels.resizing(network)]), layout.probe_tables(probes)]
         self.bits = np.array(layout.bits[: network.n_pools], dtype=np.int64)
         self.fits_a_word = max(layout.bits, default=0) <= WORD_BITS
-        head = pack(exponential, self.fits_a_word, len(sources), np.concatenate(shared), np.concatenate([[], *sources]))
+        head = pack(exponential, len(sources), np.concatenate(shared), np.concatenate([[], *sources]))
         self.words = np.concatenate([head, channels.words])
         self.survey_words = channels.words
         self.numbers = np.array([*numbers, 0.0])  # never empty

@@ -8,23 +8,22 @@ from numpy.typing import NDArray
 from pyisossa._engines.interface import Settings
 from pyisossa._kernels import Floats
 
-NARROW, WIDE = 64, 256  # replicates in a word and in a vector
-MIN_BLOCKS = 4
-MIN_SMOOTHED_BLOCKS = 8
+LANES = 64  # replicates in a block: the bits of a word
+BUNDLE = 4  # blocks that the bit-sliced kernel replays together
 AMPLE_BLOCKS = 32  # enough for their spread alone to give each standard error
 
 
 class Blocks:
     """The replicates of a block share a clock and are bit-sliced. The split depends on nothing about the workers."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, fits_a_word: bool) -> None:
         replicates = self._replicates = int(settings.replicates)
-        fewest = MIN_SMOOTHED_BLOCKS if settings.smoothing else MIN_BLOCKS
-        size = WIDE if replicates > fewest * WIDE // 2 else NARROW
-        self.count = max(min(replicates, fewest), -(-replicates // size))
-        if settings.intervals == "exponential":  # each has its own fluctuations, so its own clock
-            self.count = replicates
-        self.largest = -(-replicates // self.count)
+        exponential = settings.intervals == "exponential"  # each has its own fluctuations, so its own clock
+        fewest_bundles = 2 if settings.smoothing else 1  # the standard error then rests on the blocks alone
+        bundles = max(fewest_bundles, -(-replicates // (BUNDLE * LANES)))
+        self.count = replicates if exponential else min(replicates, BUNDLE * bundles)
+        self.sliced = self.count < replicates or not fits_a_word
+        self.together = min(BUNDLE, self.count) if self.sliced and not exponential else 1
 
     def groups(self, size: int) -> Iterator[NDArray[np.int64]]:
         """The number and the replicates of each block, a few blocks at a time."""
