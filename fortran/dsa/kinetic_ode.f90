@@ -1,8 +1,10 @@
 !> What the DSA and the SSA's fixed clock share: an ODE whose leading unknowns are a rate program's states.
 module kinetic_ode_mod
    use, intrinsic :: iso_fortran_env, only: real64
+   use bounds_mod, only: bound_code, hides_a_pulse
    use packed_mod, only: reader_t, take_scalar
-   use program_mod, only: program_t, take_program, run_code, load_point, evaluate, clamp_coefficients
+   use program_mod, only: program_t, take_program, run_code, load_point, evaluate, clamp_coefficients, &
+                          SIDE_REGISTER, TIME_REGISTER
    use status_mod, only: FINISHED, BAD_COEFFICIENT, BAD_INITIAL_SHARE, NEGATIVE_POOL
    implicit none(type, external)
    private
@@ -13,6 +15,7 @@ module kinetic_ode_mod
       type(program_t) :: prog
       integer :: n_steps = 0                         ! the leading coefficients, which are rates
       real(real64), allocatable :: registers(:), coefficients(:), initial_shares(:)
+      real(real64), allocatable :: box(:, :)         ! the lower and upper bound of each register
       integer :: status = FINISHED
       integer :: culprit = 0
    contains
@@ -25,7 +28,7 @@ module kinetic_ode_mod
    contains
       procedure(slope_interface), deferred :: slope
       procedure(error_interface), deferred :: error_of_rest
-      procedure, non_overridable :: note_start, kinetic_slope, error_of_states, accept_states
+      procedure, non_overridable :: note_start, kinetic_slope, error_of_states, accept_states, could_miss_a_pulse
    end type kinetic_ode_t
 
    abstract interface
@@ -71,6 +74,7 @@ contains
       allocate (self%initial_shares(size(self%prog%initial_shares%outputs)))
       call run_code(self%prog%static_code, self%registers)
       call evaluate(self%prog%coefficients, self%registers, self%coefficients)
+      self%box = spread(self%registers, 1, 2)
       call evaluate(self%prog%initial_shares, self%registers, self%initial_shares)
       call clamp_coefficients(self%initial_shares, culprit)
       if (culprit > 0) call self%fail(BAD_INITIAL_SHARE, culprit)
@@ -117,6 +121,25 @@ contains
       call evaluate(self%prog%derivative, self%registers, dy)
       call self%evaluate_coefficients()
    end subroutine kinetic_slope
+
+   !> Whether the formulae, with the states held still, have features in time that a step this long might miss.
+   logical function could_miss_a_pulse(self, time, h, y, switches)
+      class(kinetic_ode_t), intent(inout) :: self
+      real(real64), intent(in) :: time, h, y(self%prog%n_states)
+      logical, intent(in) :: switches
+      integer :: i
+
+      call load_point(self%prog, time, y, self%registers)
+      do i = SIDE_REGISTER, SIDE_REGISTER + size(y)
+         self%box(:, i) = self%registers(i)
+      end do
+      self%box(:, TIME_REGISTER) = [time, time + h]
+      call bound_code(self%prog%coefficients%code, self%box)
+      could_miss_a_pulse = hides_a_pulse(self%prog%coefficients%code, self%box, switches)
+      if (could_miss_a_pulse .or. self%prog%n_states == self%prog%n_pool_states) return
+      call bound_code(self%prog%derivative%code, self%box)
+      could_miss_a_pulse = hides_a_pulse(self%prog%derivative%code, self%box, switches)
+   end function could_miss_a_pulse
 
    !> The rounding error in a balance of the rates over this length of time.
    pure real(real64) function balance_noise(self, span)

@@ -24,8 +24,9 @@ module runge_kutta_mod
                                         -10690763975.0_dp/1880347072.0_dp, 701980252875.0_dp/199316789632.0_dp, &
                                         -1453857185.0_dp/822651844.0_dp, 69997945.0_dp/29380423.0_dp]
    integer, parameter :: STEPS_A_REVIEW = 100
-   !> Rates that are formulae of time are sampled in at least this many steps, so that a smooth pulse is seen.
-   integer, parameter :: STEPS_OVER_TIME = 200
+   !> As parts of the run: the longest step where formulae read the time, and the shortest that is taken in search
+   !> of a smooth pulse or of a switch that is no breakpoint.
+   real(dp), parameter :: LONGEST_STEP = 0.05_dp, FINEST_PULSE = 1.0e-10_dp, FINEST_SWITCH = 1.0e-4_dp
 
    type :: stepper_t
       real(dp) :: time = 0, start = 0          ! the last accepted step ran from `start` to `time`
@@ -36,7 +37,7 @@ module runge_kutta_mod
       real(dp) :: reviewed_at = 0
       integer(int64) :: steps = 0, evaluations = 0
       integer(int64) :: most_steps = 0         ! that a stiff problem may take
-      integer :: stiff_votes = 0
+      integer :: votes = 0, stiff_votes = 0
       real(dp), allocatable :: y(:), y_start(:), trial(:), k(:, :)
    contains
       procedure, non_overridable :: prepare, step, interpolate, is_done
@@ -84,8 +85,8 @@ contains
       self%y_start(:) = self%y
       self%start = self%time
       growth = 10
+      if (ode%prog%uses_time /= 0) call look_ahead(self, ode)
       do
-         if (ode%prog%uses_time /= 0) self%h = min(self%h, self%horizon/STEPS_OVER_TIME)
          lands = 1.01_dp*self%h >= self%segment_end - self%start
          h = merge(self%segment_end - self%start, self%h, lands)
          call try_step(self, ode, h, error, culprit)
@@ -107,6 +108,21 @@ contains
       call ode%accept_states(self%time, self%y, self%k(:, 7))
       call review_pace(self, ode, h, culprit)
    end subroutine step
+
+   !> Shortens the next step until it cannot pass over a pulse.
+   subroutine look_ahead(self, ode)
+      type(stepper_t), intent(inout) :: self
+      class(kinetic_ode_t), intent(inout) :: ode
+      real(dp) :: h
+
+      self%h = min(self%h, LONGEST_STEP*self%horizon)
+      h = min(self%h, self%segment_end - self%time)
+      do while (h > FINEST_PULSE*self%horizon)
+         if (.not. ode%could_miss_a_pulse(self%time, h, self%y, h > FINEST_SWITCH*self%horizon)) exit
+         h = h/2
+         self%h = h
+      end do
+   end subroutine look_ahead
 
    subroutine enter_segment(self, ode)
       type(stepper_t), intent(inout) :: self
@@ -188,10 +204,12 @@ contains
       if (h*norm2(self%k(:, 7) - self%k(:, 6)) > 1.5_dp*norm2(self%y - self%trial)) then
          self%stiff_votes = self%stiff_votes + 1
       end if
-      if (mod(self%steps, int(STEPS_A_REVIEW, int64)) /= 0) return
+      self%votes = self%votes + 1
+      if (self%votes < STEPS_A_REVIEW) return
       remaining = STEPS_A_REVIEW*(self%horizon - self%time)/(self%time - self%reviewed_at)
       if (4*self%stiff_votes > STEPS_A_REVIEW .and. remaining > self%most_steps) call ode%fail(STIFF, culprit)
       if (remaining > 1.0e4_dp*self%most_steps) call ode%fail(STEP_TOO_SMALL, culprit)
+      self%votes = 0
       self%stiff_votes = 0
       self%reviewed_at = self%time
    end subroutine review_pace

@@ -11,7 +11,7 @@ module flux_integrals_mod
    private
    public :: flux_integrals_t
 
-   real(real64), parameter :: RTOL = 1.0e-7_real64
+   real(real64), parameter :: RTOL = 1.0e-6_real64
    real(real64), parameter :: MOST_STIFF_STEPS = 1.0e6_real64
 
    type, extends(kinetic_ode_t) :: flux_integrals_t

@@ -162,7 +162,7 @@ contains
       do while (done < size(events) .and. self%status == FINISHED)
          call self%replay(events, done)
          if (all(self%pools%count <= self%pools%limit)) cycle
-         where (4*self%pools%count > 3*self%pools%limit) self%pools%limit = 2*self%pools%count
+         where (self%pools%count > self%pools%limit - self%pools%limit/4) self%pools%limit = 2*self%pools%count
          call lay_out(self)
       end do
    end subroutine play

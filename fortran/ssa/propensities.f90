@@ -1,5 +1,5 @@
-!> Bounds on each channel's propensity that hold while the time and the states stay in their boxes, after
-!> Thanh, Priami and Zunino (2014). A tree of sums of the upper bounds picks a candidate in logarithmic time.
+!> Bounds on each channel's propensity that hold while the time and the states stay in their boxes.
+!> A tree of sums of the upper bounds picks a candidate in logarithmic time.
 !> A state that many rates read costs its many updates only when it leaves its box.
 module propensities_mod
    use, intrinsic :: iso_fortran_env, only: int32, real64
@@ -19,7 +19,7 @@ module propensities_mod
       integer(int32), pointer, contiguous :: readers(:) => null()        ! channels, by the state that they read
       integer(int32), pointer, contiguous :: first_reader(:) => null()
       integer(int32), pointer, contiguous :: timed(:) => null()          ! channels that read the time
-      real(real64), allocatable :: scale(:), box(:, :), lower(:)
+      real(real64), allocatable :: scale(:), lower(:)
       real(real64), allocatable :: tree(:)   ! node i is the sum of nodes 2 i and 2 i + 1
       integer :: leaves = 1                  ! channel c is node leaves + c - 1
       logical :: needs_shorter_time = .false.
@@ -44,7 +44,6 @@ contains
       call take(reader, self%timed)
       self%step => step
       self%scale = scale
-      self%box = spread(self%registers, 1, 2)
       do while (self%leaves < size(step))
          self%leaves = 2*self%leaves
       end do

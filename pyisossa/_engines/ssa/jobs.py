@@ -51,7 +51,16 @@ def run_job(task: Task, blocks: NDArray[np.int64], on_pause: Callable[[float], N
     sums = np.zeros((len(blocks), 2, *task.shape))
     told = 0.0
     handle = core.ssa_open(
-        words, numbers, task.registers, task.peaks, task.molecules.T, blocks.T, task.sliced, task.key, task.omega, horizon
+        words,
+        numbers,
+        task.registers,
+        task.peaks,
+        task.molecules.T,
+        blocks.T,
+        task.sliced,
+        task.key,
+        task.omega,
+        horizon,
     )
     try:
         while True:

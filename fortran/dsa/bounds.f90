@@ -5,7 +5,7 @@ module bounds_mod
                           OP_LESS_EQUAL, OP_SELECT, OP_EXP, OP_LOG, OP_SQRT, OP_SIN, OP_COS, OP_TANH
    implicit none(type, external)
    private
-   public :: bound_code
+   public :: bound_code, hides_a_pulse
 
    integer, parameter :: dp = real64
    !> Stands for infinity. Bounds are cut off here, so that no product overflows and 0 × infinity is 0.
@@ -48,6 +48,38 @@ contains
          box(1:2, code(2, i)) = max(-UNBOUNDED, min(UNBOUNDED, r))
       end do
    end subroutine bound_code
+
+   !> After `bound_code` over a span of time: whether some function could rise and fall unseen between a solver's
+   !> samples, because its argument sweeps too far or, with `switches`, a comparison could go either way.
+   pure logical function hides_a_pulse(code, box, switches)
+      integer(int32), contiguous, intent(in) :: code(:, :)
+      real(dp), contiguous, intent(in) :: box(:, :)
+      logical, intent(in) :: switches
+      real(dp), parameter :: FLAT = 20   ! beyond this, tanh and a falling exp are as good as constant
+      real(dp), parameter :: SWEEP = 3
+      integer :: i
+
+      hides_a_pulse = .false.
+      do i = 1, size(code, 2)
+         associate (a => box(:, code(3, i)), b => box(:, code(4, i)))
+            select case (code(1, i))
+            case (OP_EXP)
+               hides_a_pulse = min(a(2), FLAT) - max(a(1), -2*FLAT) > SWEEP
+            case (OP_TANH)
+               hides_a_pulse = min(a(2), FLAT) - max(a(1), -FLAT) > SWEEP
+            case (OP_SIN, OP_COS)
+               hides_a_pulse = a(2) - a(1) > 1
+            case (OP_DIVIDE)
+               hides_a_pulse = b(1) > 0 .and. b(2) > SWEEP*b(1)
+            case (OP_MAX, OP_MIN, OP_LESS, OP_LESS_EQUAL)
+               hides_a_pulse = switches .and. a(1) < b(2) .and. b(1) < a(2)
+            case default
+               cycle
+            end select
+         end associate
+         if (hides_a_pulse) return
+      end do
+   end function hides_a_pulse
 
    pure function product_of(a, b) result(r)
       real(dp), intent(in) :: a(2), b(2)
