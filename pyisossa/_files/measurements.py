@@ -6,10 +6,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from pyisossa._errors import InputError, listed, unknown
+from pyisossa._errors import InputError, listed, name_list, unknown
 from pyisossa._files.layouts import COLUMNS, KINDS, header_score, labels, long_table
 from pyisossa._files.table import Aliases, Table, header_key, knowing
-from pyisossa._files.text import FilePath, name_list
+from pyisossa._files.text import FilePath
 from pyisossa._model.expression import is_number
 
 Samples: TypeAlias = FilePath | pd.DataFrame | Mapping[str, Any]

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pyisossa._errors import InputError, listed, raise_problems, unknown
+from pyisossa._errors import InputError, listed, name_list, raise_problems, unknown
 from pyisossa._files.cells import Cells, read_cells
 from pyisossa._files.table import Table, header_key
-from pyisossa._files.text import FilePath, blaming, name_list
+from pyisossa._files.text import FilePath, blaming
 from pyisossa._model.equation import Equation, parse_equation
 from pyisossa._model.model import Model
 from pyisossa._model.network import Network, collecting

@@ -6,10 +6,10 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 from xml.parsers import expat
 
-from pyisossa._errors import InputError, raise_problems, unknown
+from pyisossa._errors import InputError, name_list, raise_problems, unknown
 from pyisossa._files.reactions import net_amounts, read_equations
 from pyisossa._files.sbml_symbols import Symbols, local_parameters, own_name
-from pyisossa._files.text import FilePath, blaming, import_extra, name_list, read_text
+from pyisossa._files.text import FilePath, blaming, import_extra, read_text
 from pyisossa._model.equation import Equation, Term, parse_equation
 from pyisossa._model.expression import MAX_LENGTH
 from pyisossa._model.model import Model

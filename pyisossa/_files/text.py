@@ -5,7 +5,7 @@ import math
 import os
 import tomllib
 import uuid
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -69,13 +69,6 @@ def blaming(subject: object) -> Iterator[None]:
         yield
     except InputError as error:
         raise InputError(str(error) if str(error).startswith(str(subject)) else f"{subject}: {error}") from None
-
-
-def name_list(names: object, subject: str) -> list[str]:
-    names = [names] if isinstance(names, str) else names
-    if not isinstance(names, Collection) or not all(isinstance(name, str) for name in names):
-        raise InputError(f"`{subject}` must be a list of names")
-    return [" ".join(name.split()) for name in names]
 
 
 def import_extra(module: str, extra: str) -> Any:

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pyisossa._engines.interface import checked_times
-from pyisossa._errors import InputError, unknown
-from pyisossa._files.text import name_list
+from pyisossa._errors import InputError, name_list, unknown
 from pyisossa._fitting.fit import Fit
 from pyisossa._fitting.interface import Fittable, check_share, places
 from pyisossa._fitting.jobs import JobOptions
@@ -84,7 +83,7 @@ class Findings:
             places("reaction", name_list(reactions, "reactions"), problem.model.reactions)
 
     def _span(self) -> Any:
-        last = measured_span(self.fit.problem, 2)[-1]
+        last = measured_span(self.fit.problem.experiments, 2)[-1]
         count = TIMES_OF_A_PROFILE if self.method == "profile" else TIMES_OF_A_BAND
         if last < np.inf:
             return np.linspace(0, last, count)

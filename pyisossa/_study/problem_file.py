@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 
 from pyisossa._engines.interface import Settings
-from pyisossa._errors import InputError, listed, unknown
+from pyisossa._errors import InputError, listed, name_list, unknown
 from pyisossa._files.measurements import read_accucor, read_isocor, read_measurements
 from pyisossa._files.reactions import read_reactions
 from pyisossa._files.sbml import read_sbml
-from pyisossa._files.text import FilePath, as_path, blaming, name_list, read_toml
+from pyisossa._files.text import FilePath, as_path, blaming, read_toml
 from pyisossa._files.tracers import read_tracers
 from pyisossa._files.values import read_values
 from pyisossa._fitting.problem import Problem
