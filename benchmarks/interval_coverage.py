@@ -28,7 +28,9 @@ def balanced_model():
     reactions = {name: reaction["equation"] for name, reaction in keys["reactions"].items()}
     exchanges = {f"{name}.exchange": 0.5 for name, equation in reactions.items() if "<=>" in equation}
     fluxes = {"g6pd": 0.6, "r5p_out": 0.02} | exchanges
-    return iso.Model(reactions=reactions, pools=keys["pools"], external=["GLU"], constraints=["uptake = 1"], fluxes=fluxes)
+    return iso.Model(
+        reactions=reactions, pools=keys["pools"], external=["GLU"], constraints=["uptake = 1"], fluxes=fluxes
+    )
 
 
 def coverage(problem, times):
@@ -52,7 +54,10 @@ def rows():
     constants = [name for name in KINETIC.own_parameters if name != "k1"]
     steady = balanced_model()
     studies = {
-        "Paper's case, 6 constants": (study(KINETIC, SAMPLED, ["k2f", "k3f", "k6", "k10f", "k13", "k14"], 0.05), SAMPLED),
+        "Paper's case, 6 constants": (
+            study(KINETIC, SAMPLED, ["k2f", "k3f", "k6", "k10f", "k13", "k14"], 0.05),
+            SAMPLED,
+        ),
         "Paper's case, 23 constants": (study(KINETIC, SAMPLED, constants, 0.01, 0.05), SAMPLED),
         "Stationary, 11 fluxes, one near 0": (study(steady, [math.inf], steady.free_fluxes, 0.004), [math.inf]),
     }
@@ -61,7 +66,13 @@ def rows():
         shares = coverage(problem, times)
         seconds = f"{time.perf_counter() - begun:.0f} s"
         for kind, share in zip(("parameters", "flux bands"), shares, strict=True):
-            yield f"{name}: {kind}", f"{share.mean():.1%}", f"{share.min():.1%} to {share.max():.1%}", "91% to 99%", seconds
+            yield (
+                f"{name}: {kind}",
+                f"{share.mean():.1%}",
+                f"{share.min():.1%} to {share.max():.1%}",
+                "91% to 99%",
+                seconds,
+            )
 
 
 if __name__ == "__main__":

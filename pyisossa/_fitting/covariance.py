@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy import optimize, special
 
 from pyisossa._fitting.descent import Evaluator
 from pyisossa._fitting.ellipsoid import Ellipsoid
@@ -46,16 +45,17 @@ def covariance_limits(estimate: Estimate, quantities: Quantities, level: float) 
                 limit = region.furthest if beyond else region.furthest_in_bounds
                 reach[side, rows == row] = np.minimum(reach[side, rows == row], limit(x, slope))
     lower = values - reach[0]
-    lower[np.abs(lower) < 1e-6 * np.maximum(np.abs(values), np.nan_to_num(reach[1], posinf=0.0))] = 0.0
+    rounding = 1e-9 * np.maximum(np.abs(values), np.nan_to_num(reach[1], posinf=0.0))
+    lower[(lower < 1e-5 * rounding) & (lower > -rounding) & (values >= 0)] = 0.0
     return np.maximum(lower, np.where(values < quantities.least, -np.inf, quantities.least)), values + reach[1]
 
 
 def _skew(estimate: Estimate, number: int, reach: float, moves: Floats) -> tuple[float, float]:
     """The most that a positive parameter can fall and rise, given the linear model's reach and the move to it.
 
-    The residuals are taken to be linear in some power of the parameter: 1 for a rate, -1 for an exchange flux near
-    equilibrium or a Michaelis constant far above its substrate. One simulation at the interval's upper end finds the
-    power, from the share of the predicted change of the residuals that comes true.
+    A change d is taken to have the effect d / (1 + d / K). That is exact both for a parameter that acts linearly and
+    for one that acts through its reciprocal, as an exchange flux near equilibrium does. One simulation at the upper
+    end gives K, from the share of the predicted change of the residuals that comes true.
     """
     x, region = estimate.x, estimate.region
     predicted = estimate.jacobian @ moves
@@ -72,13 +72,7 @@ def _skew(estimate: Estimate, number: int, reach: float, moves: Floats) -> tuple
     if point.cost == math.inf:
         return math.inf, math.inf
     change = point.residuals - estimate.residuals
-    felt = rise * (change @ predicted) / (predicted @ predicted)
-    if felt >= rise:
-        return math.inf, reach
-    power = -1.0
-    if felt > special.boxcox1p(rise, -1.0):
-        power = optimize.brentq(lambda power: special.boxcox1p(rise, power) - felt, -1.0, 1.0)
+    share = float(np.clip((change @ predicted) / (predicted @ predicted), 1 / (1 + rise), 1.0))
     # Only a probe that stayed in the valley may shorten the lower half.
-    in_valley = change @ change < 2 * predicted @ predicted and power * rise < 1
-    down = -size * special.inv_boxcox1p(-rise, power) if in_valley else math.inf
-    return down, size * special.inv_boxcox1p(rise, power) if power * rise > -1 else math.inf
+    in_valley = change @ change < 2 * predicted @ predicted
+    return reach * share if in_valley else math.inf, reach * share / (2 * share - 1) if share > 0.5 else math.inf

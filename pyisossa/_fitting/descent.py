@@ -127,6 +127,7 @@ class Descent:
     def run(self, x: Floats) -> Outcome:
         point = self._evaluator.first_point(self._surface, x)
         costs = [point.cost]
+        exact = min(1e-10 * point.cost, 1e-4)  # a cost this low is as good as zero
         previous = None
         for _ in range(self._stopping.max_iterations):
             if point.cost <= self._stopping.enough or not len(x):
@@ -140,7 +141,7 @@ class Descent:
                 point, jacobian = previous
                 self._caution = max(100 * self._caution, FIRST_CAUTION)
             previous = point, jacobian
-            small = self._stopping.tolerance * point.cost + self._stopping.negligible
+            small = self._stopping.tolerance * (point.cost + exact) + self._stopping.negligible
             point = self._iterate(point, jacobian, small)
             costs.append(point.cost)
             creeping = len(costs) > CREEP and costs[-CREEP - 1] - point.cost < 10 * CREEP * small

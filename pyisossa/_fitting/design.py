@@ -59,7 +59,13 @@ def rank_designs(
     if experiment not in problem.labels and experiment not in range(len(problem.labels)):
         raise InputError(unknown("experiment", experiment, problem.labels))
     label = experiment if isinstance(experiment, str) else problem.labels[experiment]
-    fluxes = Fluxes(problem, measured_span([problem.experiments[problem.labels.index(label)]], 11) if times is None else times, reactions, direction, label)
+    fluxes = Fluxes(
+        problem,
+        measured_span([problem.experiments[problem.labels.index(label)]], 11) if times is None else times,
+        reactions,
+        direction,
+        label,
+    )
     sets = {name: _tracer_list(name, each) for name, each in (tracers or {}).items()} or {AS_MEASURED: []}
     plans = {name: np.unique(checked_times(each)) for name, each in (schedules or {}).items()} or {AS_MEASURED: []}
     pairs = list(itertools.product(sets, plans))

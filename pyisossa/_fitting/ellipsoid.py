@@ -58,33 +58,40 @@ class Ellipsoid:
         uncut = Extreme(self._z * error, pull / (length or 1.0))
         if (self._rows @ uncut.position <= self._room).all():
             return uncut
-        position = self._furthest(uncut.position)
+        unbounded = np.full(len(pull), np.inf)
+        polytope = Polytope(-unbounded, unbounded, self._rows, self._room)
+        position, distance = _furthest(polytope, uncut.position)
         if position is None:
             return uncut
-        reach, size = max(float(pull @ position), 0.0), np.linalg.norm(slope * self._estimate.unit)
-        unseen = np.linalg.norm(position[self._flat])
-        if unseen > 0.01 and reach * unseen > LONGEST_AXIS * self._estimate.spectrum.leak * size:
-            return Extreme(uncut.reach, position)
-        return Extreme(min(reach * math.hypot(1, np.linalg.norm(position * self._lost)), uncut.reach), position)
+        reach = max(float(pull @ position), 0.0)
+        if np.linalg.norm(position * (self._lost + 100 * self._flat)) > 0.05 and position @ position > 0.9:
+            # It used a shortened axis. What is left of the pull, where no constraint holds it, says how much.
+            beyond = polytope.nearest(1.01 * distance * uncut.position)
+            left = pull if beyond is None else (beyond - position) / (0.01 * distance) * length
+            size = LONGEST_AXIS * np.linalg.norm(slope * self._estimate.unit)
+            if np.linalg.norm(left[self._flat]) > self._estimate.spectrum.leak * size:
+                return Extreme(uncut.reach, position)
+            reach += np.linalg.norm(left * (1 + self._lost)) - np.linalg.norm(left)
+        return Extreme(min(reach, uncut.reach), position)
 
-    def _furthest(self, direction: Floats) -> Floats | None:
-        """The optimum is the polytope's nearest point to t × direction, for the t that puts it on the unit sphere.
 
-        While the same constraints hold it, its squared length is linear in t², so a secant finds t in a few tries.
-        """
-        unbounded = np.full(len(direction), np.inf)
-        polytope = Polytope(-unbounded, unbounded, self._rows, self._room)
-        low, high, last, square = 0.0, math.inf, (0.0, 0.0), 1.0
-        for _ in range(MOST_PROJECTIONS):
-            position = polytope.nearest(math.sqrt(square) * direction)
-            if position is None:
-                return None
-            length = float(position @ position)
-            if abs(length - 1) < 2e-3 or (length < 1 and square > 1e13):
-                return position
-            low, high = (square, high) if length < 1 else (low, square)
-            climb = (length - last[1]) / (square - last[0])
-            last, square = (square, length), min(square + (1 - length) / max(climb, 1e-30), 1e4 * square)
-            if not low < square < high:
-                square = math.sqrt(low * high) if 0 < low and high < math.inf else 2 * last[0]
-        return None
+def _furthest(polytope: Polytope, direction: Floats) -> tuple[Floats | None, float]:
+    """The point of the polytope and the unit ball that is furthest in a direction, and the distance t below.
+
+    It is the polytope's nearest point to t × direction, for the t that puts it on the unit sphere. While the same
+    constraints hold it, its squared length is linear in t², so a secant finds t in a few tries.
+    """
+    low, high, last, square = 0.0, math.inf, (0.0, 0.0), 1.0
+    for _ in range(MOST_PROJECTIONS):
+        position = polytope.nearest(math.sqrt(square) * direction)
+        if position is None:
+            break
+        length = float(position @ position)
+        if abs(length - 1) < 2e-3 or (length < 1 and square > 1e13):
+            return position, math.sqrt(square)
+        low, high = (square, high) if length < 1 else (low, square)
+        climb = (length - last[1]) / (square - last[0])
+        last, square = (square, length), min(square + (1 - length) / max(climb, 1e-30), 1e4 * square)
+        if not low < square < high:
+            square = math.sqrt(low * high) if low > 0 and high < math.inf else 2 * last[0]
+    return None, math.nan

@@ -240,7 +240,9 @@ class Fit:
         """Points of each parameter's profile: its `value`, and the `rise` of chi-square with all else refitted."""
         return self._uncertainty.profile_points(Parameters(self.problem, names), level, Runner(**options))
 
-    def bootstrap(self, samples: int = BOOTSTRAP_SAMPLES, seed: int | None = None, **options: Unpack[JobOptions]) -> "Samples":
+    def bootstrap(
+        self, samples: int = BOOTSTRAP_SAMPLES, seed: int | None = None, **options: Unpack[JobOptions]
+    ) -> "Samples":
         """Refits to data drawn around this fit. The seed is by default the fit's."""
         return self._uncertainty.bootstrap(samples, seed, Runner(**options))
 
@@ -271,9 +273,7 @@ class Fit:
 
         return plot_residuals(self)
 
-    def plot_fluxes(
-        self, times: Any = None, method: str = "auto", level: float = 0.95, **choices: Any
-    ) -> "Figure":
+    def plot_fluxes(self, times: Any = None, method: str = "auto", level: float = 0.95, **choices: Any) -> "Figure":
         """The result of `flux_bands`, which takes the same arguments; by default over the time of the measurements."""
         from pyisossa._fitting.plots import plot_bands
 

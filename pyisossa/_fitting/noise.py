@@ -6,7 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from pyisossa._errors import InputError, SolverError
-from pyisossa._fitting.descent import FIRST_CAUTION, Evaluator, Outcome, Stopping, Watcher, difference_quotients, linearise, predicted_gain
+from pyisossa._fitting.descent import (
+    FIRST_CAUTION,
+    Evaluator,
+    Outcome,
+    Stopping,
+    Watcher,
+    difference_quotients,
+    linearise,
+    predicted_gain,
+)
 from pyisossa._fitting.interface import Fittable
 from pyisossa._fitting.region import Region
 from pyisossa._kernels import Floats

@@ -107,7 +107,9 @@ class Profiler:
         if not self._errors[number] or not room:
             return 0.0, stops
         guess = self._guesses[int(sign > 0), number]
-        target = inner.distance + self._stride * (guess if 0 < guess < 5 * size else min(z * self._errors[number], size))
+        target = inner.distance + self._stride * (
+            guess if 0 < guess < 5 * size else min(z * self._errors[number], size)
+        )
         for _ in range(MOST_POINTS):
             target = min(target, room)
             step = target - inner.distance

@@ -13,7 +13,9 @@ def undetermined_combinations(estimate: Estimate, loose: list[int], level: float
     """For each loose parameter, the fewest partners that can hide a large change of it from the data."""
     x, names, z = estimate.x, estimate.problem.names, estimate.quantile(level)
     errors = estimate.standard_errors(np.eye(len(x)))
-    large = np.minimum(np.where(estimate.sizeable, x, np.maximum(np.abs(x), 0.2 * estimate.region.typical)), z * errors / 2)
+    large = np.minimum(
+        np.where(estimate.sizeable, x, np.maximum(np.abs(x), 0.2 * estimate.region.typical)), z * errors / 2
+    )
     # A partner must itself have an effect, and one that the data determine is taken only if it helps far more.
     helpful = (np.linalg.norm(estimate.jacobian, axis=0) * large > 0.1 * estimate.sd) & ~estimate.saturated
     preference = np.where(np.isin(np.arange(len(x)), loose), 1.0, 0.5) * helpful

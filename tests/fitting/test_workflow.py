@@ -44,7 +44,9 @@ def test_dependent_fluxes_get_intervals_too(method):
 
 
 def test_scale_factors_cost_degrees_of_freedom_and_residuals_add_up():
-    table = iso.simulate(branches(), iso.Tracer({"S": {"11": 0.5, "10": 0.5}}), TIMES).table().query("kind == 'fraction'")
+    table = (
+        iso.simulate(branches(), iso.Tracer({"S": {"11": 0.5, "10": 0.5}}), TIMES).table().query("kind == 'fraction'")
+    )
     table = table.assign(value=np.random.default_rng(0).normal(1000 * table["value"], 10), sd=10.0)
     experiment = iso.Experiment(iso.Tracer({"S": {"11": 0.5, "10": 0.5}}), table, scale=True)
     fit = iso.Problem(branches(), experiment, free=["A.pool", "B.pool"]).fit()
@@ -108,7 +110,11 @@ def fit():
 
 def test_the_curve_of_a_plot_passes_through_the_fitted_values(fit):
     figure = fit.plot()
-    assert [axes.get_title() for axes in figure.axes][1:] == ["steady (<b>\\$x^\\$</b>)", "<b>\\$x^\\$</b> (2)", "rates"]
+    assert [axes.get_title() for axes in figure.axes][1:] == [
+        "steady (<b>\\$x^\\$</b>)",
+        "<b>\\$x^\\$</b> (2)",
+        "rates",
+    ]
     curve = figure.axes[0].lines[0]
     np.testing.assert_allclose(np.interp(TIMES, *curve.get_data()), fit.predict()["fitted"][:4], atol=1e-3)
     assert len(fit.plot("steady", experiment=0).axes) == 1
