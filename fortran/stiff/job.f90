@@ -86,6 +86,7 @@ contains
       call vector(job%emu%w, value_count(job%emu%matrix))
       call vector(job%emu%inverse, job%emu%matrix%n)
       call vector(job%emu%sizes, job%emu%matrix%n)
+      call vector(job%emu%least_sizes, job%emu%matrix%n)
       call vector(job%past, length)
       call vector(job%scratch, max(length, LANES*n, LANES*n_results, LANES))
       call vector(job%scales, n)

@@ -16,7 +16,7 @@ module labels_mod
 
    integer, parameter, public :: INPUTS = 1, INITIAL = 2   ! the two kinds of mixture
    !> Stands in for a pool of size zero, so that one without inflow keeps its labelling.
-   real(real64), parameter :: SMALLEST_SIZE = 1.0e-60_real64
+   real(real64), parameter, public :: SMALLEST_SIZE = 1.0e-60_real64
    !> A unit whose pivot is below this has no inflow, and no derivative either.
    real(real64), parameter :: DEAD_PIVOT = 1.0e-40_real64
 
@@ -39,6 +39,7 @@ module labels_mod
       integer(int32), pointer, contiguous :: probed(:, :) => null()        ! (layout, outcome): its offset
       real(real64), pointer, contiguous :: numbers(:) => null()
       real(real64), pointer, contiguous :: w(:) => null(), inverse(:) => null(), sizes(:) => null()
+      real(real64), pointer, contiguous :: least_sizes(:) => null()
    end type emu_t
 
 contains
@@ -153,25 +154,29 @@ contains
       end do
    end subroutine sum_link_slopes
 
-   subroutine factorise_labels(emu, coefficients, links, leading)
+   !> A pool that has drained below `resolution` times its peak is only solver noise, and so are its flows.
+   !> Its size is held there, which freezes its labelling.
+   subroutine factorise_labels(emu, coefficients, links, leading, resolution)
       type(emu_t), intent(inout) :: emu
       real(real64), contiguous, intent(in) :: coefficients(:)
-      real(real64), intent(in) :: links(0:emu%n_links), leading
+      real(real64), intent(in) :: links(0:emu%n_links), leading, resolution
 
-      call fill(emu%matrix%n, emu%matrix%n_entries, emu%link_of, emu%size_of, emu%w, emu%sizes)
+      call fill(emu%matrix%n, emu%matrix%n_entries, emu%link_of, emu%size_of, emu%w, emu%sizes, emu%least_sizes)
       call factorise(emu%matrix, .true., emu%w, emu%inverse)
    contains
-      pure subroutine fill(n, n_entries, link_of, size_of, w, sizes)
+      pure subroutine fill(n, n_entries, link_of, size_of, w, sizes, least_sizes)
          integer, intent(in) :: n, n_entries
          integer(int32), intent(in) :: link_of(n_entries), size_of(n)
          real(real64), intent(out) :: w(n_entries + n), sizes(n)
+         real(real64), intent(inout) :: least_sizes(n)
          integer :: k
 
          do k = 1, n_entries
             w(k) = links(link_of(k))
          end do
          do k = 1, n
-            sizes(k) = max(coefficients(size_of(k)), SMALLEST_SIZE)
+            sizes(k) = max(coefficients(size_of(k)), least_sizes(k))
+            least_sizes(k) = max(least_sizes(k), resolution*sizes(k))
             w(n_entries + k) = leading*sizes(k)
          end do
       end subroutine fill

@@ -3,8 +3,8 @@ module stage_mod
    use, intrinsic :: iso_fortran_env, only: real64
    use bdf_mod, only: N_SLOTS, error_weights, interpolation_weights
    use job_mod, only: job_t
-   use labels_mod, only: INITIAL, INPUTS, factorise_labels, mix, mix_slopes, solve_label_slopes, solve_labels, &
-                         sum_link_slopes, sum_links
+   use labels_mod, only: INITIAL, INPUTS, SMALLEST_SIZE, factorise_labels, mix, mix_slopes, solve_label_slopes, &
+                         solve_labels, sum_link_slopes, sum_links
    use program_mod, only: function_t, clamp_coefficients, evaluate, load_point, run_code
    use sparse_mod, only: PLAIN, WITH_LANES
    use states_mod, only: solve_state_slopes, solve_states
@@ -34,6 +34,7 @@ contains
       slot = job%clock%slots(2)
       job%history(:job%first_label, :) = 0
       job%history(:n, slot) = states
+      job%emu%least_sizes = SMALLEST_SIZE
       job%peaks = abs(states)
       job%clock%all_began_empty = merge(0, 1, any(job%peaks > 0))
       if (job%clock%all_began_empty == 0) job%peaks = merge(abs(states), minval(abs(states), abs(states) > 0), &
@@ -150,7 +151,7 @@ contains
          end do
       end if
       if (length == 0) return
-      call factorise_labels(job%emu, job%coefficients, job%links, leading)
+      call factorise_labels(job%emu, job%coefficients, job%links, leading, SCALE_FLOOR*job%tolerance)
       do tracer = 1, job%emu%n_tracers
          at = job%first_label + (tracer - 1)*length
          call solve_labels(job%emu, job%past(at + 1:), job%labels(:, tracer))

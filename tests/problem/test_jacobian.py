@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 import pytest
 from random_networks import TIMES, random_case
-from studies import paper_measurements
+from studies import acetate_model, paper_measurements
 
 import pyisossa as iso
 
@@ -89,3 +89,16 @@ def test_spline_fluxes_and_their_penalty(ppp, glucose):
     problem = iso.Problem(ppp, [iso.Experiment(glucose, paper_measurements(0.01, 0.05))], splines=iso.Splines())
     problem.start = problem.start * np.random.default_rng(0).uniform(0.98, 1.02, len(problem.start))
     assert_matches_differences(problem, range(0, len(problem.start), 17))
+
+
+def test_pools_that_drain_away_do_not_stall_the_sensitivities():
+    model = acetate_model(inhibited=()).with_parameters(
+        Vg=33400, Y=1.3e-4, Va=1.35e6, Vs=6.06e6, Kms=3.24, Vp=2.84e6, Vt=1.81e6, Kt=3.32
+    )
+    model = model.with_parameters({"Ace_out.pool": 250, "Glc.initial": 2.25, "X.initial": 0.104})
+    table = {"species": "Ace", "kind": "enrichment", "time": [0.3, 6], "value": 0.1, "sd": 0.01}
+    problem = iso.Problem(model, [iso.Experiment(iso.Tracer({"glucose": "1"}), table)], ["Vg", "Ace_out.pool"])
+    step = problem.start * [1e-4, 0]
+    tight = problem.with_settings(rtol=1e-10)
+    early = (tight.residuals(problem.start + step) - tight.residuals(problem.start - step))[0] / (2 * step[0])
+    assert problem.jacobian(problem.start)[0, 0] == pytest.approx(early, rel=1e-3)
