@@ -126,7 +126,8 @@ def genes():
                 for edge, column in rank_genes(rates, table, draws=1).correlations.items():
                     beaten_by.append((column.filter(like="decoy") > column[f"enzyme {edge}"]).sum())
                 decoys = table[table["gene"].str.startswith("decoy")]
-                rankings = (rank_genes(rates, decoys, null=null, seed=seed) for null in ("smooth", "shuffle"))
+                nulls = ({}, {"null": "shuffle", "draws": 5000})
+                rankings = (rank_genes(rates, decoys, seed=seed, **null) for null in nulls)
                 alarms.append([ranking.p_values.min(axis=None) <= 0.05 for ranking in rankings])
             shares = [np.mean(np.less(beaten_by, 1)), np.mean(np.less(beaten_by, 10)), *np.mean(alarms, axis=0)]
             target = "first 90%; " * (kind == "white" and not noise) + "false alarms about 5%"
