@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 MOST_PANELS = 24
+MOST_MEASURED_PANELS = 4
 # m0 to m4 have the colours of the paper's figures.
 MASS_COLOURS = ("black", "tab:red", "tab:green", "tab:blue", "tab:purple", "tab:orange", "tab:brown", "tab:pink")
 
@@ -34,17 +35,26 @@ def panels(titles: Sequence[object], rows_each: int = 1) -> tuple[Figure, list[l
     """A grid with a titled stack of `rows_each` axes for each title."""
     columns = max(1, min(len(titles), 4 if len(titles) <= 16 else 6))
     rows = max(1, math.ceil(len(titles) / columns))
-    size = (max(4.5, 2.9 * columns) + 0.8, rows * (0.9 + 1.3 * rows_each) + 0.4)
-    figure = NotebookFigure(figsize=size, layout="constrained")
-    grid = figure.add_gridspec(rows * rows_each, columns)
+    width, height = max(4.5, 2.9 * columns) + 0.8, rows * (0.9 + 1.3 * rows_each) + 0.4
+    # Measuring every label for a constrained layout takes most of the time of a large grid, so that gets fixed margins.
+    fixed = len(titles) > MOST_MEASURED_PANELS
+    width, height = width + 1.2 * fixed, height + 0.7 * fixed
+    figure = NotebookFigure(figsize=(width, height), layout="none" if fixed else "constrained")
+    if fixed:
+        figure.subplots_adjust(1 / width, 0.9 / height, 1 - 1.3 / width, 1 - 0.6 / height, wspace=0.33)
+    grid = figure.add_gridspec(rows, columns, hspace=0.45 / rows_each if fixed else None)
     stacks = []
     for number, title in enumerate(titles):
-        row, column = divmod(number, columns)
-        stack = [figure.add_subplot(grid[row * rows_each + level, column]) for level in range(rows_each)]
-        stack[0].set_title(literal(title), fontsize="medium")
+        levels = grid[number].subgridspec(rows_each, 1, hspace=0.12 if fixed else None)
+        stack = [figure.add_subplot(levels[level]) for level in range(rows_each)]
+        stack[0].set_title(literal(title), fontsize="medium", y=1.0)
         for axes in stack:
             axes.spines[["top", "right"]].set_visible(False)
             axes.tick_params(labelsize="small", labelbottom=axes is stack[-1])
+            axes.locator_params(nbins=4)
+            if fixed:
+                axes.xaxis.set_label_coords(0.5, -0.17)
+                axes.yaxis.set_label_coords(-0.2, 0.5)
         stacks.append(stack)
     return figure, stacks
 
@@ -55,4 +65,5 @@ def shared_legend(figure: Figure) -> None:
         label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     if handles:
-        figure.legend(handles.values(), handles.keys(), loc="outside right center", frameon=False, fontsize="small")
+        place = "center right" if figure.get_layout_engine() is None else "outside right center"
+        figure.legend(handles.values(), handles.keys(), loc=place, frameon=False, fontsize="small")

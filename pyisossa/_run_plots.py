@@ -40,7 +40,7 @@ def plot_labelling(run: "Run", names: Sequence[str] | None, lines: "Run | None")
                     stack[1].set_ylim(-0.03, 1.03)
         stack[0].set_ylim(bottom=min(0.0, stack[0].get_ylim()[0]), top=1.05 * stack[0].get_ylim()[1])
         for axes, label in zip(stack, ("concentration", "fraction"), strict=False):
-            if axes.get_subplotspec().is_first_col():  # type: ignore[union-attr]
+            if axes.get_subplotspec().get_topmost_subplotspec().is_first_col():  # type: ignore[union-attr]
                 axes.set_ylabel(label)
     figure.supxlabel("time", fontsize="medium")
     shared_legend(figure)
