@@ -67,7 +67,8 @@ def rank_designs(
         label,
     )
     sets = {name: _tracer_list(name, each) for name, each in (tracers or {}).items()} or {AS_MEASURED: []}
-    plans = {name: np.unique(checked_times(each)) for name, each in (schedules or {}).items()} or {AS_MEASURED: []}
+    plans = {name: np.unique(checked_times(each)).tolist() for name, each in (schedules or {}).items()}
+    plans = plans or {AS_MEASURED: []}
     pairs = list(itertools.product(sets, plans))
     designs = [_experiments(problem, label, sets[tracer], plans[plan], keep) for tracer, plan in pairs]
     job = partial(_standard_errors, problem, x, fluxes, label, designs)
@@ -91,17 +92,18 @@ def _tracer_list(name: str, candidate: Any) -> list[Tracer]:
     return tracers
 
 
-def _experiments(problem: Problem, label: str, tracers: list[Tracer], times: Any, keep: bool) -> list[Experiment]:
+def _experiments(problem: Problem, label: str, tracers: list[Tracer], times: list[float], keep: bool) -> list[Experiment]:
     """One candidate's experiments. Each is named after the one that it repeats, with primes to tell them apart."""
     present = dict(zip(problem.labels, problem.experiments, strict=True))
     chosen: dict[str, Experiment] = {}
 
-    def add(name: str, tracer: Tracer, times: Any) -> None:
+    def add(name: str, tracer: Tracer, times: list[float]) -> None:
         template = present[name]
         while name in chosen:
             name += "'"
-        experiment = Experiment(tracer, template.table, **template.to_dict() | {"name": name})
-        chosen[name] = retimed(experiment, times) if len(times) else experiment
+        keywords: dict[str, Any] = template.to_dict() | {"name": name}
+        experiment = Experiment(tracer, template.table, **keywords)
+        chosen[name] = retimed(experiment, times) if times else experiment
 
     own = [(name, each.tracer) for name, each in present.items()]
     for name, tracer in own if keep else ():

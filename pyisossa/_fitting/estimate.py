@@ -136,13 +136,14 @@ class Estimate:
             return 1.0
         if self.dof <= 0:
             raise InputError("no degrees of freedom are left to estimate the error from; give sd, or free less")
-        return math.sqrt(self.ssr / self.dof)
+        # Data without noise still have the simulation's own error.
+        return max(math.sqrt(self.ssr / self.dof), 1e-7 * self._effects.max(initial=0.0), 1e-100)
 
     def quantile(self, level: float) -> float:
         """How many standard errors a two-sided interval reaches."""
         check_share("level", level, 0.95)
         tail = (1 + level) / 2
-        return float(special.stdtrit(self.dof, tail) if self.estimate_sd and self.sd else special.ndtri(tail))
+        return float(special.stdtrit(self.dof, tail) if self.estimate_sd else special.ndtri(tail))
 
     @cached_property
     def inverse(self) -> Floats:

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MOST_SERIES = 48
 CURVE_POINTS = 81
 SERIES = ["experiment", "id", "kind"]
-OPEN_END = {"linestyle": "none", "color": "tab:orange", "markersize": 5, "clip_on": False, "label": "goes on"}
+OPEN_END: dict[str, Any] = {"linestyle": "none", "color": "tab:orange", "markersize": 5, "clip_on": False, "label": "goes on"}
 
 
 def _title(key: tuple[Any, ...], table: pd.DataFrame) -> str:
@@ -113,7 +113,7 @@ def _draw_bars(axes: Axes, rows: pd.DataFrame, names: pd.Series) -> None:
 
 def plot_residuals(fit: "Fit") -> Figure:
     table = fit.predict()
-    residuals = table["residual"].to_numpy() / (fit.sd_factor or 1.0)
+    residuals = table["residual"].to_numpy() / fit.sd_factor
     positions, names = pd.factorize(table["id"].where(table["kind"] == "fraction", table["id"] + " " + table["kind"]))
     width = float(np.clip(0.22 * len(names), 4, 14))
     figure = NotebookFigure(figsize=(width + 4.5, 4), layout="constrained")

@@ -42,8 +42,6 @@ class Sampler:
 
     def __init__(self, estimate: Estimate, walkers: int | None, seed: int) -> None:
         _emcee()
-        if not estimate.sd:
-            raise InputError("the fit is exact, which leaves no error to estimate; give sd")
         self._problem = quietened(estimate.problem, estimate.x, QUIET * estimate.sd**2)
         self._region, self._seed = estimate.region, seed
         self._chart = self._region.chart(estimate.x, estimate.jacobian, estimate.sd)
@@ -69,7 +67,7 @@ class Sampler:
         if not self._region.contains(x) or (np.abs(x) > self._reach).any():
             return -math.inf
         cost = Evaluator().point(reseeded(self._problem, random), x).cost
-        return -cost / 2 if self._power is None else -self._power * math.log(cost)
+        return -cost / 2 if self._power is None else -self._power * math.log(cost + 1e-300)
 
     def _first_position(self, random: np.random.Generator) -> Floats:
         for attempt in range(60):

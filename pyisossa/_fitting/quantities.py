@@ -40,7 +40,7 @@ class Parameters:
         return self._slopes
 
     def loose(self, region: "Region", x: Floats, lower: Floats, upper: Floats) -> Any:
-        """Whether an interval nearly reaches zero, is twice as wide as its parameter is large, or fills its bounds.
+        """Whether an interval nearly reaches zero, is twice as wide as its parameter is large, or half fills its bounds.
 
         For a parameter that may well be zero, the first two count only past a fifth of its typical size.
         """
@@ -49,7 +49,7 @@ class Parameters:
         typical = np.where(involved, region.typical * may_vanish, np.inf).min(axis=1, initial=np.inf)
         room = np.multiply(np.abs(self._slopes), region.upper - region.lower, out=0.0 * involved, where=involved)
         vague = (np.where(values < 0, -upper, lower) <= 0.1 * np.abs(values)) | (width >= 2 * np.abs(values))
-        return (width > 0) & ((vague & (width > 0.2 * typical)) | (width >= 0.9 * room.sum(axis=1)))
+        return (width > 0) & ((vague & (width > 0.2 * typical)) | (width >= 0.5 * room.sum(axis=1)))
 
     def table(self, region: "Region", x: Floats, lower: Floats, upper: Floats) -> pd.DataFrame:
         columns = {"value": self.values(x), "lower": lower, "upper": upper}

@@ -102,6 +102,12 @@ def test_undetermined_parameters_never_get_a_tight_interval(method):
     assert bands["upper"][1] == np.inf
 
 
+@pytest.mark.parametrize("method", ["covariance", "profile", "bootstrap"])
+def test_an_exact_fit_with_an_estimated_sd_still_leaves_them_open(method):
+    problem = product_problem(lower=0.0).with_measured(line([1.0, 1.0]))
+    assert list(problem.fit(estimate_sd=True).intervals(method, workers=1)["determined"]) == [False, False, True, False]
+
+
 def test_undetermined_combinations_are_named():
     fit = product_problem(lower=0.0).fit()
     assert sorted(fit.undetermined()["direction"]) in (["a +1%, b -1%", "d alone"], ["b +1%, a -1%", "d alone"])
