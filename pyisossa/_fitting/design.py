@@ -59,18 +59,16 @@ def rank_designs(
     if experiment not in problem.labels and experiment not in range(len(problem.labels)):
         raise InputError(unknown("experiment", experiment, problem.labels))
     label = experiment if isinstance(experiment, str) else problem.labels[experiment]
-    fluxes = Fluxes(
-        problem,
-        measured_span([problem.experiments[problem.labels.index(label)]], 11) if times is None else times,
-        reactions,
-        direction,
-        label,
-    )
+    if times is None:
+        times = measured_span([problem.experiments[problem.labels.index(label)]], 11)
+    fluxes = Fluxes(problem, times, reactions, direction, label)
     sets = {name: _tracer_list(name, each) for name, each in (tracers or {}).items()} or {AS_MEASURED: []}
     plans = {name: np.unique(checked_times(each)).tolist() for name, each in (schedules or {}).items()}
     plans = plans or {AS_MEASURED: []}
     pairs = list(itertools.product(sets, plans))
     designs = [_experiments(problem, label, sets[tracer], plans[plan], keep) for tracer, plan in pairs]
+    if problem.splines is not None:
+        _check_same_curves(problem, designs)
     job = partial(_standard_errors, problem, x, fluxes, label, designs)
     described = [[[tracer.to_dict() for tracer in sets[name]], plans[plan]] for name, plan in pairs]
     context = digest(fingerprint(problem, Region(problem), x), fluxes.label, described, bool(keep))
@@ -92,7 +90,9 @@ def _tracer_list(name: str, candidate: Any) -> list[Tracer]:
     return tracers
 
 
-def _experiments(problem: Problem, label: str, tracers: list[Tracer], times: list[float], keep: bool) -> list[Experiment]:
+def _experiments(
+    problem: Problem, label: str, tracers: list[Tracer], times: list[float], keep: bool
+) -> list[Experiment]:
     """One candidate's experiments. Each is named after the one that it repeats, with primes to tell them apart."""
     present = dict(zip(problem.labels, problem.experiments, strict=True))
     chosen: dict[str, Experiment] = {}
@@ -113,6 +113,18 @@ def _experiments(problem: Problem, label: str, tracers: list[Tracer], times: lis
     return list(chosen.values())
 
 
+def _check_same_curves(problem: Problem, designs: list[list[Experiment]]) -> None:
+    """Splines end at the last sample, and knots that are only counted follow the sampling times."""
+    present, *others = (
+        {row.time for each in experiments for row in each.rows if row.time > 0}
+        for experiments in (problem.experiments, *designs)
+    )
+    if any(times != present for times in others) and isinstance(problem.to_dict()["splines"]["knots"], int):
+        raise InputError("to compare sampling times for spline fluxes, give the knots as times, not as a count")
+    if any(max(times, default=0) != max(present) for times in others):
+        raise InputError(f"with spline fluxes, every design must have its last sample at {max(present):g}")
+
+
 def _standard_errors(
     problem: Problem, x: Floats, fluxes: Fluxes, label: str, designs: list[list[Experiment]], number: int
 ) -> list[float]:
@@ -131,8 +143,6 @@ def _standard_errors(
     )
     candidate = candidate.with_measured(_expected_data(candidate, values))
     expected = Fluxes(candidate, fluxes.times, fluxes.names, fluxes.direction, label)
-    if problem.splines is not None and not np.allclose(expected.values(values), fluxes.values(x)):
-        raise InputError("to compare schedules with spline fluxes, give the knots as times and keep the last sample")
     return Estimate(candidate, values, 0.0, False).standard_errors(expected.slopes(values)).tolist()
 
 

@@ -23,7 +23,13 @@ if TYPE_CHECKING:
 MOST_SERIES = 48
 CURVE_POINTS = 81
 SERIES = ["experiment", "id", "kind"]
-OPEN_END: dict[str, Any] = {"linestyle": "none", "color": "tab:orange", "markersize": 5, "clip_on": False, "label": "goes on"}
+OPEN_END: dict[str, Any] = {
+    "linestyle": "none",
+    "color": "tab:orange",
+    "markersize": 5,
+    "clip_on": False,
+    "label": "goes on",
+}
 
 
 def _title(key: tuple[Any, ...], table: pd.DataFrame) -> str:

@@ -41,15 +41,19 @@ def test_threads_give_the_serial_results(serial):
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("pyisossa")]
 
 
+@pytest.mark.unsanitised
 def test_processes_give_the_serial_results(serial):
     with ProcessPoolExecutor(1, mp_context=get_context("spawn")) as executor:
         assert_same(results(decay_problem(), executor=executor), serial)
 
 
-def test_a_dask_cluster_gives_the_serial_results_though_a_worker_is_killed(serial, tmp_path):
+@pytest.mark.unsanitised
+def test_a_dask_cluster_gives_the_serial_results_though_a_worker_is_killed(serial, ppp, glucose, tmp_path):
     distributed = pytest.importorskip("distributed")
     problem = decay_problem()
     problem.formula = KillsItsWorkerOnce(tmp_path / "killed")
+    experiment = iso.Experiment(glucose, iso.examples.ppp_measurements(seed=0, times=[2, 5]))
+    real = [iso.Problem(ppp, experiment, free=["k2f", "k6"], method=method, seed=1) for method in ("emu", "ssa")]
     cluster = distributed.LocalCluster(
         n_workers=2,
         threads_per_worker=1,
@@ -61,6 +65,8 @@ def test_a_dask_cluster_gives_the_serial_results_though_a_worker_is_killed(seria
     with cluster, distributed.Client(cluster) as client:
         workers = set(client.run(os.getpid).values())
         assert_same(results(problem, executor=client.get_executor()), serial)
+        for each in real:
+            assert each.fit(starts=3, executor=client.get_executor()).starts.equals(each.fit(starts=3).starts)
     assert int((tmp_path / "killed").read_text()) in workers
 
 

@@ -87,6 +87,16 @@ def test_sampling_times_are_ranked_by_their_closed_form_errors():
         iso.rank_designs(problem, {"typo": "1-13C"})
 
 
+def test_more_samples_promise_better_spline_fluxes():
+    splines = iso.Splines(knots=[2.0], degree=1, constant=["feed", "out"])
+    problem = iso.Problem(branches(), iso.Experiment(FIRST, measured(branches())), splines=splines)
+    schedules = {"same": TIMES, "more": np.linspace(0.25, 4, 16)}
+    table = iso.rank_designs(problem, schedules=schedules, reactions="keep")["keep"].droplevel("tracer")
+    assert table["more"] < table["same"] == pytest.approx(iso.rank_designs(problem, reactions="keep")["keep"].item())
+    with pytest.raises(iso.InputError, match="last sample at 4"):
+        iso.rank_designs(problem, schedules={"short": [1, 3]})
+
+
 def test_with_the_ssa_intervals_are_the_exact_engines_widened_by_its_noise():
     experiment = iso.Experiment(FIRST, measured(branches()))
     exact = iso.Problem(branches(), experiment, free=["keep"]).fit()
@@ -96,6 +106,8 @@ def test_with_the_ssa_intervals_are_the_exact_engines_widened_by_its_noise():
     assert 1.1 * error < noisy.standard_errors()["keep.net"] < 3 * error
     ends = [fit.intervals("profile", names="keep")[["lower", "upper"]] for fit in (noisy, exact)]
     np.testing.assert_allclose(*ends, atol=0.5 * error)
+    posterior = noisy.sample(walkers=6, workers=1).intervals(names="keep")
+    np.testing.assert_allclose(posterior[["lower", "upper"]], ends[1], atol=0.5 * error)
 
 
 @pytest.fixture(scope="module")
