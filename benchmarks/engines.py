@@ -58,10 +58,10 @@ def growth():
 
 
 def comparison():
-    fast = {name: 1e4 for name in PPP.own_parameters if name.startswith(("k2", "k5", "k9"))}
+    fast = {name: 1e3 for name in PPP.own_parameters if name.startswith(("k2", "k5", "k9"))}
     jobs = {
         "The paper's case": (PPP, GLUCOSE),
-        "With three exchanges 10,000 times faster": (PPP.with_parameters(fast), GLUCOSE),
+        "With three exchanges 1,000 times faster": (PPP.with_parameters(fast), GLUCOSE),
         "With 21 atoms a molecule": (with_hydrogens(), CARBON_AND_HYDROGEN),
         "123 reactions": (tissue(7), GLUCOSE),
     }
