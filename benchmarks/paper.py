@@ -82,9 +82,8 @@ def print_extra_memory() -> None:
     ssa()
     before, begun = peak_megabytes(), time.perf_counter()
     events = ssa(omega=100_000).events
-    print(
-        f"{peak_megabytes() - before:.0f} MB extra; {events / 1e6:.0f} million events in {time.perf_counter() - begun:.1f} s"
-    )
+    seconds = time.perf_counter() - begun
+    print(f"{peak_megabytes() - before:.0f} MB extra; {events / 1e6:.0f} million events in {seconds:.1f} s")
 
 
 def paper_rows() -> Iterator[Row]:

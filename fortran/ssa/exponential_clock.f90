@@ -184,8 +184,10 @@ contains
       call evaluate(self%rates%prog%coefficients, self%rates%registers, self%rates%coefficients)
       self%rates%registers(TIME_REGISTER) = self%time
       first_share = self%rates%n_steps + self%n_pools + 1
-      drift = max(0.0_dp, maxval(abs(self%rates%coefficients(first_share:) - self%shares(first_share:))), &
-                  maxval(abs(self%omega*self%unit(self%swelling)*self%rates%registers(self%volumes(self%swelling)) - 1)))
+      associate (volumes => self%rates%registers(self%volumes(self%swelling)))
+         drift = max(0.0_dp, maxval(abs(self%rates%coefficients(first_share:) - self%shares(first_share:))), &
+                     maxval(abs(self%omega*self%unit(self%swelling)*volumes - 1)))
+      end associate
       self%shares(:) = self%rates%coefficients
       self%piece_span = self%piece_span*merge(0.5_dp, 1.5_dp, drift > MOST_DRIFT)
       self%piece_span = max(LONGEST_PIECE**3*self%horizon, min(LONGEST_PIECE*self%horizon, self%piece_span))

@@ -15,7 +15,7 @@ module fixed_clock_mod
 
    integer, parameter :: WINDOW_EVENTS = 2048
    real(real64), parameter :: MOST_BEND = 0.05_real64   ! events by which an integral may leave its straight line
-   integer, parameter :: WINDOWS_IF_VARYING = 16        ! in a step, where volumes or shares vary
+   real(real64), parameter :: WINDOWS_IF_VARYING = 31   ! in a step, where volumes or shares vary
    integer, parameter :: WINDOWS_A_CHUNK = 256
 
    type, extends(clock_t) :: fixed_clock_t
@@ -128,7 +128,7 @@ contains
                                               abs(self%stepper%k(i, 7) - mean_rate))/4)
       end do
       windows = max(events/max(WINDOW_EVENTS, 8*self%n_labelled), sqrt(bend/MOST_BEND))
-      if (self%shares_vary /= 0 .or. size(self%resized) > 0) windows = max(windows, real(WINDOWS_IF_VARYING - 1, real64))
+      if (self%shares_vary /= 0 .or. size(self%resized) > 0) windows = max(windows, WINDOWS_IF_VARYING)
       self%window = h/(1 + aint(windows))
       if (after_jump .and. size(self%resized) > 0) call add_window(self, self%time)
    end subroutine take_step

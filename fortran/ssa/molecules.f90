@@ -16,7 +16,7 @@ module molecules_mod
    !> How a channel comes by a reactant's label: it uses up a molecule, copies one, or makes one from an input.
    integer, parameter, public :: USE_UP = 1, COPY = 2, INPUT = 3
    integer, parameter :: LINE_WORDS = 8   ! pools start on a cache line
-   integer(int64), parameter :: MOST_MOLECULES = 2_int64**31
+   integer(int64), parameter :: MOST_WORDS = huge(0_int32)   ! in one pool
 
    type :: pool_t
       integer(int64) :: count = 0
@@ -39,7 +39,7 @@ module molecules_mod
       !> A component of a mixture is its likeliest molecule, changed by independent trials, each of which may
       !> overwrite the state of one atom.
       integer(int32), pointer, contiguous :: first_component(:) => null()  ! by species
-      integer(int32), pointer, contiguous :: components(:, :) => null()    ! share, first likeliest bit, first and last trial
+      integer(int32), pointer, contiguous :: components(:, :) => null()    ! share, likeliest, first and last trial
       integer(int32), pointer, contiguous :: likeliest(:) => null()
       integer(int32), pointer, contiguous :: trials(:, :) => null()        ! first bit from 0, bits, state, its chance
       real(real64), pointer, contiguous :: numbers(:) => null()
@@ -135,7 +135,7 @@ contains
       integer(int64) :: slot
       integer :: p
 
-      self%pools(:self%n_pools)%limit = max(counts, expected)
+      self%pools(:self%n_pools)%limit = merge(max(counts, expected), 0_int64, self%bits(:self%n_pools) > 0)
       call lay_out(self)
       if (self%status /= FINISHED) return
       do p = 1, self%n_pools
@@ -198,7 +198,7 @@ contains
 
       room = whole_lines(self%pools%stride*(self%pools%limit + self%most_made + 1))
       failed = 1
-      if (all(self%pools%limit < MOST_MOLECULES .or. self%pools%stride == 0)) then
+      if (all(room <= MOST_WORDS)) then
          allocate (store(0:sum(room) + whole_lines(self%hand_words) + LINE_WORDS), stat=failed)
       end if
       if (failed /= 0) then

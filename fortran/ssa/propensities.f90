@@ -67,10 +67,11 @@ contains
       class(propensities_t), intent(inout) :: self
       integer, intent(in) :: channel
       real(real64) :: rate(2)
-      integer :: node
+      integer :: node, step
 
-      associate (code => self%code(:, self%first_code(self%step(channel)):self%first_code(self%step(channel) + 1) - 1), &
-                 output => self%prog%coefficients%outputs(self%step(channel)))
+      step = self%step(channel)
+      associate (code => self%code(:, self%first_code(step):self%first_code(step + 1) - 1), &
+                 output => self%prog%coefficients%outputs(step))
          call bound_code(code, self%box)
          if (self%box(2, output) > FINITE) then
             call close_boxes(self, code)
@@ -81,7 +82,7 @@ contains
       if (.not. rate(2) <= FINITE) then
          rate = 0
          self%needs_shorter_time = .true.
-         self%culprit = self%step(channel)
+         self%culprit = step
       end if
       self%lower(channel) = self%scale(channel)*rate(1)
       node = self%leaves + channel - 1

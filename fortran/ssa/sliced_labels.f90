@@ -15,9 +15,7 @@ module sliced_labels_mod
       integer(int64), allocatable :: length(:)     ! words in one block's molecule, by species
       !> For a channel that moves one molecule unchanged, the pools from and to; otherwise zeros.
       integer, allocatable :: transfers(:, :)
-      !> For each word of each product: its place in the hand for the first block, and the step to the next block's.
-      integer, allocatable :: gathers(:, :)
-      integer, allocatable :: first_gather(:)
+      integer, allocatable :: gathers(:), first_gather(:)   ! the origins of each product, padded to its length
    contains
       procedure :: prepare, replay, supply, observe
    end type sliced_labels_t
@@ -36,7 +34,7 @@ contains
       do i = 1, size(self%products, 2)
          self%first_gather(i + 1) = self%first_gather(i) + int(self%length(self%products(1, i)))
       end do
-      allocate (self%gathers(2, self%first_gather(size(self%first_gather)) - 1))
+      allocate (self%gathers(self%first_gather(size(self%first_gather)) - 1))
       allocate (self%transfers(2, size(self%first_draw) - 1), source=0)
       do channel = 1, size(self%transfers, 2)
          call prepare_channel(self, channel)
@@ -46,7 +44,7 @@ contains
    subroutine prepare_channel(self, channel)
       type(sliced_labels_t), intent(inout) :: self
       integer, intent(in) :: channel
-      integer :: i, word, origin, source
+      integer :: i, word, origin
       logical :: unchanged
 
       associate (draws => self%draws(:, self%first_draw(channel):self%first_draw(channel + 1) - 1))
@@ -55,9 +53,7 @@ contains
             associate (made => self%products(:, i), n_bits => self%bits(self%products(1, i)))
                do word = 0, int(self%length(made(1))) - 1
                   origin = self%origins(made(3) + min(word, n_bits - 1))
-                  source = count(draws(3, :) <= origin)
-                  self%gathers(:, self%first_gather(i) + word) = &
-                     [origin + (size(self%replicates) - 1)*draws(3, source), int(self%length(draws(1, source)))]
+                  self%gathers(self%first_gather(i) + word) = origin
                   unchanged = unchanged .and. origin == min(word, n_bits - 1)
                end do
                unchanged = unchanged .and. draws(2, 1) == USE_UP .and. draws(4, 1) == 1 .and. made(2) == 1
@@ -85,16 +81,16 @@ contains
             associate (pool => self%pools(self%transfers(2, channel)))
                call push(pool, (pool%stride), place, full)
             end associate
-            call draw(self, self%transfers(1, channel), .true., place)
+            call draw(self, self%transfers(1, channel), .true., place, self%length(self%transfers(1, channel)))
             cycle
          end if
          do i = self%first_draw(channel), self%first_draw(channel + 1) - 1
-            place = self%hand + n_blocks*self%draws(3, i)
+            place = self%hand + self%draws(3, i)
             if (self%draws(2, i) == INPUT) then
                call supply(self, self%draws(1, i), place)
             else
                do j = 1, self%draws(4, i)
-                  call draw(self, self%draws(1, i), self%draws(2, i) == USE_UP, place)
+                  call draw(self, self%draws(1, i), self%draws(2, i) == USE_UP, place, int(self%hand_bits, int64))
                end do
             end if
          end do
@@ -103,41 +99,41 @@ contains
                do j = 1, self%products(2, i)
                   call push(pool, (pool%stride), place, full)
                   call assemble(n_blocks, self%first_gather(i + 1) - self%first_gather(i), &
-                                self%gathers(:, self%first_gather(i):), self%store(self%hand:), self%store(place:))
+                                self%gathers(self%first_gather(i):), self%hand_bits, self%store(self%hand:), &
+                                self%store(place:))
                end do
             end associate
          end do
       end do
    end subroutine replay
 
-   subroutine draw(self, species, used_up, place)
+   subroutine draw(self, species, used_up, place, gap)
       type(sliced_labels_t), intent(inout) :: self
       integer, value :: species
       logical, value :: used_up
-      integer(int64), value :: place
+      integer(int64), value :: place, gap
 
       if (self%random%used + BUNDLE*ROWS_READ > BUFFER_WORDS) call self%random%refill()
       call draw_for_bundle(self%pools(species), size(self%replicates), self%length(species), used_up, &
-                           self%random%buffer(self%random%used + 1:), place, self%store)
+                           self%random%buffer(self%random%used + 1:), place, gap, self%store)
       self%random%used = self%random%used + BUNDLE*ROWS_USED
    end subroutine draw
 
-   pure subroutine assemble(n_blocks, length, gathers, hand, molecules)
-      integer, value :: n_blocks, length
-      integer, intent(in) :: gathers(2, length)
-      integer(int64), contiguous, intent(in) :: hand(0:)
-      integer(int64), intent(out) :: molecules(length, 0:n_blocks - 1)
-      integer :: word
+   !> Each block has a hand of its own.
+   pure subroutine assemble(n_blocks, length, gathers, hand_bits, hands, molecules)
+      integer, value :: n_blocks, length, hand_bits
+      integer, intent(in) :: gathers(length)
+      integer(int64), intent(in) :: hands(0:hand_bits - 1, n_blocks)
+      integer(int64), intent(out) :: molecules(length, n_blocks)
+      integer :: word, block
 
-      if (n_blocks == BUNDLE) then   ! a fixed count lets the compiler unroll
-         do word = 1, length
-            molecules(word, :BUNDLE - 1) = hand(gathers(1, word) + [0, 1, 2, 3]*int(gathers(2, word), int64))
-         end do
-      else
-         do word = 1, length
-            molecules(word, :) = hand(gathers(1, word):gathers(1, word) + (n_blocks - 1)*gathers(2, word):gathers(2, word))
-         end do
-      end if
+      do word = 1, length, VECTOR
+         associate (a => gathers(word), b => gathers(word + 1), c => gathers(word + 2), d => gathers(word + 3))
+            do block = 1, min(n_blocks, BUNDLE)   ! the bound lets the compiler unroll
+               molecules(word:word + 3, block) = [hands(a, block), hands(b, block), hands(c, block), hands(d, block)]
+            end do
+         end associate
+      end do
    end subroutine assemble
 
    subroutine supply(self, species, place)
@@ -145,23 +141,27 @@ contains
       integer, intent(in) :: species
       integer(int64), intent(in) :: place
       integer(int64) :: waiting(BUNDLE), chosen(BUNDLE), changed(BUNDLE)
+      integer(int64) :: gap
       integer :: i, trial, bit, n_blocks
 
       n_blocks = size(self%replicates)
       call skip_stirring_rows(self)
-      self%store(place:place + n_blocks*self%length(species) - 1) = 0
+      gap = merge(self%length(species), int(self%hand_bits, int64), species <= self%n_pools)   ! a slot, or the hands
+      do i = 0, n_blocks - 1
+         self%store(place + i*gap:place + i*gap + self%length(species) - 1) = 0
+      end do
       waiting = -1
       do i = self%first_component(species), self%first_component(species) + self%n_active(species) - 1
          chosen = at_random(self, waiting, self%chance(i))
          waiting = ieor(waiting, chosen)
          associate (component => self%components(:, self%active(i)))
             do bit = 0, self%bits(species) - 1
-               if (self%likeliest(component(2) + bit) /= 0) call overwrite(bit, -1_int64, chosen)
+               if (self%likeliest(component(2) + bit) /= 0) call overwrite(bit, .true., chosen)
             end do
             do trial = component(3), component(4)
                changed = at_random(self, chosen, self%numbers(self%trials(4, trial)))
                do bit = 0, self%trials(2, trial) - 1
-                  call overwrite(self%trials(1, trial) + bit, -int(ibits(self%trials(3, trial), bit, 1), int64), changed)
+                  call overwrite(self%trials(1, trial) + bit, btest(self%trials(3, trial), bit), changed)
                end do
             end do
          end associate
@@ -169,15 +169,16 @@ contains
 
    contains
 
-      subroutine overwrite(word, bits, masks)
+      subroutine overwrite(word, set, masks)
          integer, intent(in) :: word
-         integer(int64), intent(in) :: bits, masks(BUNDLE)
+         logical, intent(in) :: set
+         integer(int64), intent(in) :: masks(BUNDLE)
          integer(int64) :: at
          integer :: block
 
          do block = 1, n_blocks
-            at = place + (block - 1)*self%length(species) + word
-            self%store(at) = merge_bits(bits, self%store(at), masks(block))
+            at = place + (block - 1)*gap + word
+            self%store(at) = merge_bits(merge(-1_int64, 0_int64, set), self%store(at), masks(block))
          end do
       end subroutine overwrite
    end subroutine supply

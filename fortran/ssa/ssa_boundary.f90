@@ -76,7 +76,8 @@ contains
          first = (set - 1)*job%blocks_a_set + 1
          do tracer = 1, n_tracers
             if (job%clock%status /= FINISHED) return
-            call allocate_labels(job%sets(tracer, set), is_sliced /= 0, blocks(2, first:min(n_blocks, first + BUNDLE - 1)))
+            call allocate_labels(job%sets(tracer, set), is_sliced /= 0, &
+                                 blocks(2, first:min(n_blocks, first + BUNDLE - 1)))
             associate (labels => job%sets(tracer, set)%labels)
                call labels%random%seed(key, blocks(1, first), tracer)
                call labels%load_tables(network, sources, numbers)

@@ -19,7 +19,8 @@ module survey_boundary_mod
 
 contains
 
-   subroutine survey_open(n_words, words, n_registers, registers, omega, horizon, handle) bind(c, name="iso_survey_open")
+   subroutine survey_open(n_words, words, n_registers, registers, omega, horizon, handle) &
+      bind(c, name="iso_survey_open")
       integer(c_int), value :: n_words, n_registers
       integer(c_int), target, intent(in) :: words(n_words)
       real(c_double), intent(in) :: registers(n_registers)
