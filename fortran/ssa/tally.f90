@@ -11,19 +11,20 @@ module tally_mod
 
 contains
 
-   !> Bit b of molecule i is words(i × stride + b). tally(replicate, outcome) starts as zeros.
-   pure subroutine tally_outcomes(words, n, stride, weights, tally)
+   !> Bit b of molecule i is words(i × stride + b × width). tally(replicate, outcome) starts as zeros.
+   pure subroutine tally_outcomes(words, n, stride, width, weights, tally)
       integer(int64), contiguous, intent(in) :: words(0:)
       integer(int64), intent(in) :: n, stride
+      integer, intent(in) :: width
       integer(int32), intent(in) :: weights(0:)
-      integer, contiguous, intent(inout) :: tally(0:, 0:)
+      integer, intent(inout) :: tally(0:, 0:)
       integer(int64) :: sums(BYTE_LIMIT, 0:16), first
       integer :: n_planes, batch
 
       n_planes = bit_size(batch) - leadz(size(tally, 2) - 1)
       do first = 0, n - 1, BYTE_LIMIT
          batch = int(min(int(BYTE_LIMIT, int64), n - first))
-         call weighted_sums(batch, words(first*stride:), stride, weights, n_planes, sums)
+         call weighted_sums(batch, words(first*stride:), stride, width, weights, n_planes, sums)
          if (n_planes <= FEW_PLANES) then
             call count_by_outcome(batch, n_planes, sums, tally)
          else
@@ -33,8 +34,8 @@ contains
    end subroutine tally_outcomes
 
    !> Ripple-carry addition; sums(i, p) holds binary digit p of molecule i's outcome.
-   pure subroutine weighted_sums(n, words, stride, weights, n_planes, sums)
-      integer, intent(in) :: n, n_planes
+   pure subroutine weighted_sums(n, words, stride, width, weights, n_planes, sums)
+      integer, intent(in) :: n, width, n_planes
       integer(int64), contiguous, intent(in) :: words(0:)
       integer(int64), intent(in) :: stride
       integer(int32), intent(in) :: weights(0:)
@@ -46,7 +47,7 @@ contains
       do bit = 0, size(weights) - 1
          do digit = 0, n_planes - 1
             if (.not. btest(weights(bit), digit)) cycle
-            carry(:n) = words(bit:bit + (n - 1)*stride:stride)
+            carry(:n) = words(bit*width:bit*width + (n - 1)*stride:stride)
             do plane = digit, n_planes - 1
                sums(:n, plane) = ieor(sums(:n, plane), carry(:n))
                carry(:n) = iand(not(sums(:n, plane)), carry(:n))
@@ -58,7 +59,7 @@ contains
    pure subroutine count_by_outcome(n, n_planes, sums, tally)
       integer, intent(in) :: n, n_planes
       integer(int64), intent(in) :: sums(BYTE_LIMIT, 0:n_planes - 1)
-      integer, contiguous, intent(inout) :: tally(0:, 0:)
+      integer, intent(inout) :: tally(0:, 0:)
       integer(int64) :: matches(BYTE_LIMIT), bytes
       integer :: outcome, plane, shift, byte
 
@@ -80,7 +81,7 @@ contains
    pure subroutine count_by_replicate(n, n_planes, sums, tally)
       integer, intent(in) :: n, n_planes
       integer(int64), intent(in) :: sums(BYTE_LIMIT, 0:n_planes - 1)
-      integer, contiguous, intent(inout) :: tally(0:, 0:)
+      integer, intent(inout) :: tally(0:, 0:)
       integer(int64) :: outcomes(BYTE_LIMIT)
       integer :: lane, plane, i
 

@@ -76,7 +76,8 @@ class SsaEngine:
     def _molecule_bytes(self) -> Floats:
         """The memory of one molecule of each pool, in the blocks that run together."""
         bits = self._plan.bits
-        return self._blocks.together * 32.0 * -(-bits // 4) if self._blocks.sliced else 8.0 * (bits > 0)
+        blocks = self._blocks
+        return blocks.together * 32.0 * -(-bits * blocks.width // 4) if blocks.sliced else 8.0 * (bits > 0)
 
     def _blocks_a_job(self, pool_bytes: float) -> int:
         together = self._blocks.together

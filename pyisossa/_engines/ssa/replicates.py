@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from pyisossa._engines.interface import Settings
 from pyisossa._kernels import Floats
 
-LANES = 64  # replicates in a block: the bits of a word
+LANES = 64  # replicates in a word
+WIDEST_BLOCK = 2  # words; more replicates on one choice of slots would be too alike
 BUNDLE = 4  # blocks that the bit-sliced kernel replays together
 AMPLE_BLOCKS = 32  # enough for their spread alone to give each standard error
 
@@ -20,9 +21,10 @@ class Blocks:
         replicates = self._replicates = int(settings.replicates)
         exponential = settings.intervals == "exponential"  # each has its own fluctuations, so its own clock
         fewest_bundles = 2 if settings.smoothing else 1  # the standard error then rests on the blocks alone
-        bundles = max(fewest_bundles, -(-replicates // (BUNDLE * LANES)))
+        bundles = max(fewest_bundles, -(-replicates // (BUNDLE * LANES * WIDEST_BLOCK)))
         self.count = replicates if exponential else min(replicates, BUNDLE * bundles)
         self.sliced = self.count < replicates or not fits_a_word
+        self.width = -(-replicates // (self.count * LANES))
         self.together = min(BUNDLE, self.count) if self.sliced and not exponential else 1
 
     def groups(self, size: int) -> Iterator[NDArray[np.int64]]:
