@@ -1,6 +1,6 @@
 !> What the DSA and the SSA's fixed clock share: an ODE whose leading unknowns are a rate program's states.
 module kinetic_ode_mod
-   use, intrinsic :: iso_fortran_env, only: real64
+   use, intrinsic :: iso_fortran_env, only: int32, real64
    use bounds_mod, only: bound_code, hides_a_pulse
    use packed_mod, only: reader_t, take_scalar
    use program_mod, only: program_t, take_program, run_code, load_point, evaluate, clamp_coefficients, &
@@ -15,11 +15,12 @@ module kinetic_ode_mod
       type(program_t) :: prog
       integer :: n_steps = 0                         ! the leading coefficients, which are rates
       real(real64), allocatable :: registers(:), coefficients(:), initial_shares(:)
+      integer(int32), allocatable :: further_code(:, :)   ! of the coefficients, beyond that of the derivative
       real(real64), allocatable :: box(:, :)         ! the lower and upper bound of each register
       integer :: status = FINISHED
       integer :: culprit = 0
    contains
-      procedure, non_overridable :: load_kinetics, evaluate_coefficients, fail
+      procedure, non_overridable :: load_kinetics, evaluate_coefficients, check_sizes_and_shares, fail
    end type kinetics_t
 
    type, abstract, extends(kinetics_t) :: kinetic_ode_t
@@ -65,11 +66,17 @@ contains
       class(kinetics_t), intent(inout) :: self
       type(reader_t), intent(inout) :: reader
       real(real64), intent(in) :: registers(:)
-      integer :: culprit
+      logical, allocatable :: known(:)
+      integer :: culprit, i
 
       call take_program(reader, self%prog)
       call take_scalar(reader, self%n_steps)
       self%registers = registers
+      allocate (known(size(registers)), source=.false.)
+      known(self%prog%derivative%code(2, :)) = .true.
+      associate (code => self%prog%coefficients%code)
+         self%further_code = code(:, pack([(i, i=1, size(code, 2))], .not. known(code(2, :))))
+      end associate
       allocate (self%coefficients(size(self%prog%coefficients%outputs)))
       allocate (self%initial_shares(size(self%prog%initial_shares%outputs)))
       call run_code(self%prog%static_code, self%registers)
@@ -78,11 +85,16 @@ contains
       call evaluate(self%prog%initial_shares, self%registers, self%initial_shares)
       call clamp_coefficients(self%initial_shares, culprit)
       if (culprit > 0) call self%fail(BAD_INITIAL_SHARE, culprit)
-      associate (sizes_and_shares => self%coefficients(self%n_steps + 1:))
-         call clamp_coefficients(sizes_and_shares, culprit)
-      end associate
-      if (culprit > 0) call self%fail(BAD_COEFFICIENT, self%n_steps + culprit)
+      call self%check_sizes_and_shares()
    end subroutine load_kinetics
+
+   subroutine check_sizes_and_shares(self)
+      class(kinetics_t), intent(inout) :: self
+      integer :: culprit
+
+      call clamp_coefficients(self%coefficients(self%n_steps + 1:), culprit)
+      if (culprit > 0) call self%fail(BAD_COEFFICIENT, self%n_steps + culprit)
+   end subroutine check_sizes_and_shares
 
    subroutine fail(self, status, culprit)
       class(kinetics_t), intent(inout) :: self
@@ -95,12 +107,22 @@ contains
 
    subroutine evaluate_coefficients(self)
       class(kinetics_t), intent(inout) :: self
-      integer :: culprit
 
-      call evaluate(self%prog%coefficients, self%registers, self%coefficients)
+      call finish_coefficients(self, self%prog%coefficients%code)
+   end subroutine evaluate_coefficients
+
+   subroutine finish_coefficients(self, code)
+      class(kinetics_t), intent(inout) :: self
+      integer(int32), contiguous, intent(in) :: code(:, :)
+      integer :: culprit, i
+
+      call run_code(code, self%registers)
+      do i = 1, size(self%coefficients)
+         self%coefficients(i) = self%registers(self%prog%coefficients%outputs(i))
+      end do
       call clamp_coefficients(self%coefficients, culprit)
       if (culprit > 0) call self%fail(BAD_COEFFICIENT, culprit)
-   end subroutine evaluate_coefficients
+   end subroutine finish_coefficients
 
    !> A state that starts at zero has no scale of its own, and borrows the smallest of the others.
    subroutine note_start(self, states)
@@ -119,7 +141,7 @@ contains
 
       call load_point(self%prog, time, y, self%registers)
       call evaluate(self%prog%derivative, self%registers, dy)
-      call self%evaluate_coefficients()
+      call finish_coefficients(self, self%further_code)
    end subroutine kinetic_slope
 
    !> Whether the formulae, with the states held still, have features in time that a step this long might miss.

@@ -183,6 +183,8 @@ contains
       self%rates%registers(TIME_REGISTER) = (self%time + self%piece_end)/2
       call evaluate(self%rates%prog%coefficients, self%rates%registers, self%rates%coefficients)
       self%rates%registers(TIME_REGISTER) = self%time
+      call self%rates%check_sizes_and_shares()
+      if (self%rates%status /= FINISHED) return
       first_share = self%rates%n_steps + self%n_pools + 1
       associate (volumes => self%rates%registers(self%volumes(self%swelling)))
          drift = max(0.0_dp, maxval(abs(self%rates%coefficients(first_share:) - self%shares(first_share:))), &

@@ -67,7 +67,7 @@ class DsaPlan:
             for probe in probes:
                 self._add_probe(tracer, probe)
         kinds = ("pools", "starts", "inputs", "marginals", "pairs", "gains", "losses", "probes")
-        tables = np.concatenate(self._tables) if self._tables else []
+        tables: ArrayLike = np.concatenate(self._tables) if self._tables else []
         records = (self._records[kind] for kind in kinds)
         own = pack(len(network.steps), self.n_isotopomers, self._used["fractions"], *records, tables)
         self.words = np.concatenate([system.program().words, own])

@@ -69,6 +69,14 @@ def test_replicates_approach_the_exact_solution(ppp, glucose):
     assert rms(np.hstack(errors)) < 0.0007
 
 
+@pytest.mark.parametrize("replicates", [200, 500])
+def test_narrow_and_wide_blocks_on_a_random_network(replicates):
+    model, tracer = random_case(3)
+    exact = masses(iso.simulate(model, tracer, TIMES[1:], method="dsa"))
+    run = ssa(model, tracer, TIMES[1:], omega=2000, replicates=replicates)
+    assert 0.7 < rms(masses(run) - exact) / rms(masses(run, standard_error=True)) < 1.4
+
+
 @each_mode
 def test_worked_example_of_the_paper(mode):
     run = ssa(*transaldolase(), [1], **mode)

@@ -99,7 +99,7 @@ def test_every_build_gives_the_same_trajectories():
     assert len(printed) == 1
 
 
-@pytest.mark.parametrize("options", [{}, {"replicates": 1024, "workers": 2}, {"intervals": "exponential"}], ids=str)
+@pytest.mark.parametrize("options", [{}, {"replicates": 2048, "workers": 2}, {"intervals": "exponential"}], ids=str)
 def test_ctrl_c_stops_a_long_run(options):
     """Left alone, each of these would run for many minutes."""
     before = threading.active_count()

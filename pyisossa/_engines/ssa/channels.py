@@ -27,8 +27,7 @@ class Channel(NamedTuple):
     products: tuple[Product, ...]
 
     def moves_labels(self, network: Network) -> bool:
-        involved = (network.species[term.species] for term in (*self.reactants, *self.products) if term.coefficient)
-        return any(species.is_pool and species.elements for species in involved)
+        return any(network.species[pool].elements for pool, _, _ in self.changes(network))
 
     def changes(self, network: Network) -> list[tuple[int, int, int]]:
         """For each pool that it touches: the pool, the molecules gained, and the molecules needed."""
@@ -43,7 +42,8 @@ class Channel(NamedTuple):
 
 def _split(number: int, step: Step, network: Network) -> Iterator[Channel]:
     """Round the coefficients up or down by one shared threshold, so that each is right on average."""
-    amounts = [term.coefficient for term in (*step.reactants, *step.products) if term.species < network.n_pools]
+    terms: list[Reactant | Product] = [*step.reactants, *step.products]
+    amounts = [term.coefficient for term in terms if term.species < network.n_pools]
     if max(amounts, default=0) > MAX_COEFFICIENT:
         name = network.reactions[step.reaction]
         raise TooLargeError(f'{name} has a coefficient over the SSA\'s limit of {MAX_COEFFICIENT:,}; use method="emu"')

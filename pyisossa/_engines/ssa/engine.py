@@ -77,7 +77,8 @@ class SsaEngine:
         """The memory of one molecule of each pool, in the blocks that run together."""
         bits = self._plan.bits
         blocks = self._blocks
-        return blocks.together * 32.0 * -(-bits * blocks.width // 4) if blocks.sliced else 8.0 * (bits > 0)
+        words = blocks.together * 4 * -(-bits * blocks.width // 4) if blocks.sliced else bits > 0
+        return 8 * words.astype(np.float64)
 
     def _blocks_a_job(self, pool_bytes: float) -> int:
         together = self._blocks.together

@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import ExitStack
 from itertools import islice
@@ -46,7 +46,7 @@ class Outcome(NamedTuple):
 
 def run_job(task: Task, blocks: NDArray[np.int64], on_pause: Callable[[float], None] | None = None) -> Outcome:
     """`on_pause` is told, every few hundredths of a second, how many blocks' worth of work has been added."""
-    words, numbers = (np.require(array, requirements="WA") for array in (task.words, task.numbers))
+    words, numbers = (np.require(array, requirements=["WRITEABLE", "ALIGNED"]) for array in (task.words, task.numbers))
     horizon = task.sample_times[-1]
     sums = np.zeros((len(blocks), 2, *task.shape))
     told = 0.0
@@ -98,7 +98,9 @@ class _Watch:
         self._abandoned = True
 
 
-def run_jobs(task: Task, groups: Iterable[NDArray[np.int64]], n_blocks: int, settings: Settings) -> Iterator[Outcome]:
+def run_jobs(
+    task: Task, groups: Iterable[NDArray[np.int64]], n_blocks: int, settings: Settings
+) -> Generator[Outcome, None, None]:
     """Each group's outcome, in their order."""
     with ExitStack() as stack:
         watch = _Watch(stack.enter_context(LateProgress(n_blocks, "SSA", settings.progress)))

@@ -69,7 +69,8 @@ class BitLayout:
 
     def probe_tables(self, probes: Sequence[Probe]) -> Words:
         """Each weight becomes its rank among the outcomes, so that a molecule's sum is its place in their list."""
-        records, weights = [], []
+        records = []
+        weights: list[int] = []
         for probe in probes:
             possible = outcomes(shape_of(self._network, probe))
             records.append((probe.species + 1, len(possible), len(weights) + 1))
@@ -79,7 +80,9 @@ class BitLayout:
 
     def source_tables(self, mixtures: Sequence[Sequence[Component]], numbers: list[float]) -> Words:
         """One tracer's mixtures. The chances of their trials are appended to `numbers`."""
-        components, likeliest, trials = [], [], []
+        components = []
+        likeliest: list[int] = []
+        trials: list[tuple[int, int, int, int]] = []
         for atoms, mixture in zip(self._atoms, mixtures, strict=True):
             for component in mixture:
                 head = (component.share + 1, len(likeliest) + 1, len(trials) + 1)
