@@ -96,8 +96,9 @@ def test_closed_forms(name, mode):
 def test_error_on_random_networks_falls_as_the_root_of_omega(seed, mode):
     model, tracer = random_case(seed)
     exact = masses(iso.simulate(model, tracer, TIMES[1:], method="dsa"))
+    repeats = 6 if "replicates" in mode else 20
     coarse, fine = (
-        rms([masses(ssa(model, tracer, TIMES[1:], seed=n, omega=omega, **mode)) - exact for n in range(4)])
+        rms([masses(ssa(model, tracer, TIMES[1:], seed=n, omega=omega, **mode)) - exact for n in range(repeats)])
         for omega in (250, 4000)
     )
     assert 3 < coarse / fine < 5.3

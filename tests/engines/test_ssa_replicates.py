@@ -42,7 +42,7 @@ def reported_over_true(model, tracer, times, seeds, **options):
     ids=str,
 )
 def test_standard_error_on_a_random_network(options):
-    assert 0.85 < reported_over_true(*random_case(0), TIMES[1:], seeds=12, omega=150, **options) < 1.15
+    assert 0.85 < reported_over_true(*random_case(0), TIMES[1:], seeds=40, omega=150, **options) < 1.15
 
 
 @pytest.mark.parametrize("replicates", [256, 2048])
@@ -75,6 +75,7 @@ def test_workers_and_executors_change_nothing(ppp, glucose, options):
         assert results(executor=threads) == expected
 
 
+@pytest.mark.unsanitised
 def test_processes_and_dask_change_nothing(ppp, glucose):
     distributed = pytest.importorskip("distributed")
     options = {"omega": 30, "replicates": 600}
@@ -86,6 +87,7 @@ def test_processes_and_dask_change_nothing(ppp, glucose):
         assert np.array_equal(masses(ssa(ppp, glucose, [2], executor=client.get_executor(), **options)), expected)
 
 
+@pytest.mark.unsanitised
 def test_every_build_gives_the_same_trajectories():
     script = (
         "import pyisossa as iso; case = iso.examples.ppp_model(), iso.examples.ppp_tracer(), [3]\n"
