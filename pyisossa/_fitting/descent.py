@@ -166,8 +166,10 @@ class Descent:
                 self._caution *= 100
                 continue
             gain = predicted_gain(steps, point, step)
+            # Dividing the damping by f adds at most f times this to the gain.
+            withheld = 2 * self._caution * point.cost * float(step @ step)
             if gain < small and retreat == 1 and best is point and self._caution > LEAST_CAUTION:
-                self._caution /= 100  # the damping may be hiding a gain
+                self._caution = max(self._caution * min(0.01, withheld / small), LEAST_CAUTION)
                 continue
             if gain <= 1.1 * promised or np.abs(step).max() < SHORTEST_STEP or (gain < small and retreat > 1):
                 break
@@ -179,6 +181,8 @@ class Descent:
                     self._caution *= 3 if share < 0.25 else 1
                     break
                 self._caution /= 5
+                if 5 * withheld < 0.1 * gain:
+                    break
             elif best is point:
                 retreat *= 2
                 self._caution *= 2 * retreat

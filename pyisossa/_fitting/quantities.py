@@ -40,7 +40,7 @@ class Parameters:
         return self._slopes
 
     def loose(self, region: "Region", x: Floats, lower: Floats, upper: Floats) -> Any:
-        """Whether an interval nearly reaches zero, is twice as wide as its parameter is large, or half fills its bounds.
+        """Whether an interval nearly reaches zero, is twice as wide as its value, or half fills its bounds.
 
         For a parameter that may well be zero, the first two count only past a fifth of its typical size.
         """
