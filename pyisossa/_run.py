@@ -11,7 +11,7 @@ import pandas as pd
 from pyisossa._engines.choice import make_engine
 from pyisossa._engines.interface import Settings, Solution, checked_times
 from pyisossa._engines.probe import Probe, element_shifts, make_probe, outcomes, probe_slices, shape_of
-from pyisossa._errors import InputError, listed, unknown
+from pyisossa._errors import InputError, listed, name_list, unknown
 from pyisossa._kernels import Floats
 from pyisossa._model.isotopes import STATES
 from pyisossa._model.model import Model
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 DIRECTIONS = ("net", "forward", "reverse")
 
+Names = str | Iterable[str] | None
 Measured = Iterable[str | tuple[str, Sequence[int]]]
 
 
@@ -109,7 +110,10 @@ class Run:
         self._distinct, self._rows = np.unique(times, return_inverse=True)
         self._columns, probes = cached(model.compiled, "everything", lambda: _everything(model))
         if measured is not None:
-            fragments = [(item, None) if isinstance(item, str) else item for item in _as_list(measured)]
+            items = list(measured) if isinstance(measured, Iterable) and not isinstance(measured, str) else [measured]
+            fragments: list[Any] = [
+                item if isinstance(item, tuple | list) and len(item) == 2 else (item,) for item in items
+            ]
             probes = [make_probe(model.network, *fragment) for fragment in fragments]
         self.measured = list(dict.fromkeys(model.network.species[probe.species].name for probe in probes))
         self._observed: dict[Probe, tuple[Solution, slice]] = {}
@@ -149,21 +153,22 @@ class Run:
             raise InputError('standard errors need method="ssa" with replicates=2 or more')
         return solution.standard_error[:, columns][self._rows]
 
-    def _quantities(self, kind: str, known: Mapping[str, Quantity], name: str | None, standard_error: bool) -> Any:
-        if name is not None and name not in known:
-            raise InputError(unknown(kind, name, known))
-        names = list(known) if name is None else [name]
+    def _quantities(self, kind: str, known: Mapping[str, Quantity], name: Names, standard_error: bool) -> Any:
+        names = list(known) if name is None else name_list(name, kind)
+        for each in names:
+            if each not in known:
+                raise InputError(unknown(kind, each, known))
         values = self._read(self._solution, [self._columns[known[each]] for each in names], standard_error)
         table = pd.DataFrame(values, self._index, names)
-        return table if name is None else table[name]
+        return table[names[0]] if isinstance(name, str) else table
 
-    def concentration(self, species: str | None = None, *, standard_error: bool = False) -> Any:
-        """A pool's concentration, or a variable's value; without a name, a table of them all."""
+    def concentration(self, species: Names = None, *, standard_error: bool = False) -> Any:
+        """A pool's concentration, or a variable's value; with several names or none, a table."""
         known = {quantity.text[1:-1]: quantity for quantity in self._columns if quantity.kind == "formula"}
         return self._quantities("pool", known, species, standard_error)
 
-    def flux(self, reaction: str | None = None, direction: str = "net", *, standard_error: bool = False) -> Any:
-        """A reaction's "net", "forward" or "reverse" flux; without a name, a table of them all."""
+    def flux(self, reaction: Names = None, direction: str = "net", *, standard_error: bool = False) -> Any:
+        """A reaction's "net", "forward" or "reverse" flux; with several names or none, a table."""
         if direction not in DIRECTIONS:
             raise InputError(unknown("direction", direction, DIRECTIONS))
         known = {name: Quantity(direction, name) for name in self.model.reactions}
@@ -228,20 +233,20 @@ class Run:
         table = table.assign(time=np.tile(self.times, len(wide)), value=np.concatenate(list(wide.values())))
         return table[["kind", "species", "time", "mass", "value"]]
 
-    def plot(self, species: str | Iterable[str] | None = None, *, lines: "Run | None" = None) -> "Figure":
+    def plot(self, species: Names = None, *, lines: "Run | None" = None) -> "Figure":
         """Concentration and mass fractions over time, for the given pools or the first two dozen.
 
         `lines` is another run to draw underneath, such as a deterministic one under the dots of the SSA.
         """
         from pyisossa._run_plots import plot_labelling
 
-        return plot_labelling(self, None if species is None else _as_list(species), lines)
+        return plot_labelling(self, None if species is None else name_list(species, "species"), lines)
 
-    def plot_fluxes(self, reactions: str | Iterable[str] | None = None) -> "Figure":
+    def plot_fluxes(self, reactions: Names = None) -> "Figure":
         """Net and one-way fluxes over time, for the given reactions or the first two dozen."""
         from pyisossa._run_plots import plot_fluxes
 
-        return plot_fluxes(self, None if reactions is None else _as_list(reactions))
+        return plot_fluxes(self, None if reactions is None else name_list(reactions, "reactions"))
 
     def __repr__(self) -> str:
         work = ", ".join(f"{count:,} {name}" for name, count in self.work.items())
@@ -251,7 +256,3 @@ class Run:
         return (
             f"<p><b>{repr(self)[1:-1]}</b>; concentrations:</p>{self.concentration().to_html(max_rows=10, max_cols=14)}"
         )
-
-
-def _as_list(items: Any) -> list[Any]:
-    return [items] if isinstance(items, str) else list(items)

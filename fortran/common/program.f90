@@ -36,9 +36,11 @@ module program_mod
       integer :: n_states = 0
       integer :: n_pool_states = 0      ! the leading states, which cannot be negative
       integer :: n_parameters = 0
+      integer :: n_rates = 0            ! the leading coefficients
       integer :: uses_time = 0          ! 1 if a derivative or coefficient varies with time between breakpoints
       integer(int32), pointer, contiguous :: static_code(:, :) => null()   ! run once, after setting parameters
-      integer(int32), pointer, contiguous :: breakpoints(:) => null()      ! registers holding times of jumps
+      !> registers holding the time of a jump, and its period (0 if it does not repeat)
+      integer(int32), pointer, contiguous :: breakpoints(:, :) => null()
       type(function_t) :: derivative       ! of the states
       type(function_t) :: coefficients     ! step rates, pool sizes, input shares
       type(function_t) :: initial_shares
@@ -54,9 +56,10 @@ contains
       call take_scalar(reader, prog%n_states)
       call take_scalar(reader, prog%n_pool_states)
       call take_scalar(reader, prog%n_parameters)
+      call take_scalar(reader, prog%n_rates)
       call take_scalar(reader, prog%uses_time)
       call take_columns(reader, 5, prog%static_code)
-      call take(reader, prog%breakpoints)
+      call take_columns(reader, 2, prog%breakpoints)
       call take_function(reader, prog%derivative)
       call take_function(reader, prog%coefficients)
       call take_function(reader, prog%initial_shares)
@@ -169,13 +172,19 @@ contains
       type(program_t), intent(in) :: prog
       real(real64), contiguous, intent(in) :: registers(:)
       real(real64), intent(in) :: time, horizon
+      real(real64) :: jump, period, after
       integer :: i
 
       next = horizon
-      do i = 1, size(prog%breakpoints)
-         associate (jump => registers(prog%breakpoints(i)))
-            if (jump > time*(1 + SAME_TIME) .and. jump < next) next = jump
-         end associate
+      after = time*(1 + SAME_TIME)
+      do i = 1, size(prog%breakpoints, 2)
+         jump = registers(prog%breakpoints(1, i))
+         period = abs(registers(prog%breakpoints(2, i)))
+         if (period > 0) then
+            jump = jump + period*anint((time - jump)/period)
+            if (jump <= after + 1.0e-9_real64*period) jump = jump + period
+         end if
+         if (jump > after .and. jump < next) next = jump
       end do
    end function next_breakpoint
 

@@ -65,7 +65,7 @@ contains
       slope_table(1:LANES, 1:n_groups, 1:n_columns, 1:n_times) => slopes
       status = PAUSED
       steps = 0
-      if (resume == 0) call begin(job, times(1), states(:n), states(n + 1:), status, culprit)
+      if (resume == 0) call begin(job, states(:n), states(n + 1:), status, culprit)
       if (status == PAUSED) call integrate(job, times, budget, value_table, slope_table, steps, status, culprit)
       time = current_time(job)
       if (status /= FINISHED) return

@@ -42,6 +42,7 @@ module job_mod
       real(real64), pointer, contiguous :: slope_history(:, :, :) => null()   ! the same with lanes, by group
       real(real64), pointer, contiguous :: past(:) => null()            ! the past term; afterwards dx/dt
       real(real64), pointer, contiguous :: scratch(:) => null(), scales(:) => null(), peaks(:) => null()
+      real(real64), pointer, contiguous :: floors(:) => null()          ! of the scales, as shares of the peaks
       real(real64), pointer, contiguous :: coefficients(:) => null(), links(:) => null()
       real(real64), pointer, contiguous :: labels(:, :) => null()       ! (units, inputs and products; tracer)
       real(real64), pointer, contiguous :: label_slopes(:) => null(), state_slopes(:) => null()
@@ -91,6 +92,7 @@ contains
       call vector(job%scratch, max(length, LANES*n, LANES*n_results, LANES))
       call vector(job%scales, n)
       call vector(job%peaks, n)
+      call vector(job%floors, n)
       call vector(job%coefficients, job%n_coefficients)
       call vector(job%links, job%emu%n_links + 1)
       call vector(job%state_slopes, LANES*n)

@@ -14,7 +14,9 @@ module stage_mod
    public :: set_initial_point, advance_states, advance_labels, advance_slopes, estimate_error, estimate_slope_error
    public :: prepare_slopes, function_slopes, set_scales
 
-   !> A state that has fallen below this share of its peak is held to an absolute error.
+   !> No pool is resolved below this share of its peak, which is about where rounding takes over.
+   real(real64), parameter :: RESOLUTION = 1.0e-13_real64
+   !> A state that may be near zero by right is held to an absolute error below this share of a typical size.
    real(real64), parameter :: SCALE_FLOOR = 1.0e-3_real64
    real(real64), parameter :: NEWTON_SHARE = 0.05_real64   ! of the tolerance
    !> Sensitivities follow the steps of the values, and shorten them only when this much less accurate.
@@ -37,8 +39,11 @@ contains
       job%emu%least_sizes = SMALLEST_SIZE
       job%peaks = abs(states)
       job%clock%all_began_empty = merge(0, 1, any(job%peaks > 0))
-      if (job%clock%all_began_empty == 0) job%peaks = merge(abs(states), minval(abs(states), abs(states) > 0), &
-                                                            abs(states) > 0)
+      if (any(job%peaks > 0)) job%peaks = merge(abs(states), minval(abs(states), abs(states) > 0), abs(states) > 0)
+      job%floors = SCALE_FLOOR
+      associate (pools => job%prog%n_pool_states)
+         where (states(:pools) > 0) job%floors(:pools) = min(SCALE_FLOOR, RESOLUTION/job%tolerance)
+      end associate
       call load_point(job%prog, 0.0_real64, states, job%registers)
       call evaluate(job%prog%initial_shares, job%registers, job%scratch)
       call clamp_coefficients(job%scratch(:n_shares), culprit)
@@ -88,7 +93,7 @@ contains
       integer :: i
 
       do i = 1, job%prog%n_states
-         job%scales(i) = max(abs(a(i)), abs(b(i))) + SCALE_FLOOR*job%peaks(i) + 1.0e-200_real64
+         job%scales(i) = max(abs(a(i)), abs(b(i))) + job%floors(i)*job%peaks(i) + 1.0e-200_real64
       end do
    end subroutine set_scales
 
@@ -143,15 +148,20 @@ contains
       if (coefficients_move(job)) then
          call load_point(job%prog, time, job%history(:, slot), job%registers)
          call evaluate(job%prog%coefficients, job%registers, job%coefficients)
-         call clamp_coefficients(job%coefficients, culprit)
+         call clamp_coefficients(job%coefficients(:job%prog%n_rates), culprit)
          if (culprit /= 0) return
+         call clamp_coefficients(job%coefficients(job%prog%n_rates + 1:), culprit)
+         if (culprit /= 0) then
+            culprit = culprit + job%prog%n_rates
+            return
+         end if
          call sum_links(job%emu, job%coefficients, job%links)
          do tracer = 1, job%emu%n_tracers
             call mix(job%emu, INPUTS, tracer, job%coefficients, job%labels(:, tracer))
          end do
       end if
       if (length == 0) return
-      call factorise_labels(job%emu, job%coefficients, job%links, leading, SCALE_FLOOR*job%tolerance)
+      call factorise_labels(job%emu, job%coefficients, job%links, leading, 100*RESOLUTION)
       do tracer = 1, job%emu%n_tracers
          at = job%first_label + (tracer - 1)*length
          call solve_labels(job%emu, job%past(at + 1:), job%labels(:, tracer))

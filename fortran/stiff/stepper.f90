@@ -32,6 +32,12 @@ contains
       current_time = job%clock%origin + job%clock%times(2)
    end function current_time
 
+   pure real(real64) function fastest_rate(job)
+      type(job_t), intent(in) :: job
+
+      fastest_rate = max(0.0_real64, maxval(job%coefficients(:job%prog%n_rates)))
+   end function fastest_rate
+
    !> The time that rate laws see.
    pure real(real64) function model_time(job, time)
       type(job_t), intent(in) :: job
@@ -40,9 +46,8 @@ contains
       model_time = merge(0.0_real64, time, job%frozen)
    end function model_time
 
-   subroutine begin(job, first_time, states, state_slopes, status, culprit)
+   subroutine begin(job, states, state_slopes, status, culprit)
       type(job_t), intent(inout) :: job
-      real(real64), intent(in) :: first_time
       real(real64), intent(in) :: states(job%prog%n_states), state_slopes(LANES*job%prog%n_states, job%n_groups)
       integer, intent(out) :: status, culprit
       integer :: slot
@@ -60,7 +65,6 @@ contains
       call run_code(job%prog%static_code, job%registers)
       call set_initial_point(job, states, state_slopes, culprit)
       status = merge(PAUSED, BAD_INITIAL_SHARE, culprit == 0)
-      if (status == PAUSED .and. first_time <= 0) call step_labels_alone(job, INSTANT, status, culprit)
    end subroutine begin
 
    !> Takes up to `budget` steps. Only the last of the rising `times` may be infinite.
@@ -83,7 +87,10 @@ contains
                n_points = min(clock%n_past, clock%order + 1)
                elapsed = times(next) - clock%origin
                call interpolation_weights(clock%times(2:n_points + 1), elapsed, weights)
+               if (times(next) <= 0) call step_labels_alone(job, INSTANT, status, culprit)
+               if (status /= PAUSED) return
                call write_output(job, times(next), weights(:n_points), values(:, next), slopes(:, :, :, next))
+               if (times(next) <= 0) clock%slots(1:2) = clock%slots([2, 1])   ! that step was only for show
                next = next + 1
                if (next > size(times)) then
                   status = FINISHED
@@ -226,7 +233,7 @@ contains
       do pool = 1, job%prog%n_pool_states
          associate (depth => -job%history(pool, job%clock%slots(1)))
             if (depth <= max(10*job%tolerance, 1.0e-10_real64)*job%peaks(pool)) cycle
-            if (depth > 1.0e-13_real64*maxval(job%coefficients)*(job%clock%origin + job%clock%times(1))) return
+            if (depth > 1.0e-13_real64*fastest_rate(job)*(job%clock%origin + job%clock%times(1))) return
          end associate
       end do
       pool = 0
@@ -337,7 +344,7 @@ contains
             restless = i
             change = job%history(i, slots(2)) - job%history(i, slots(3))
             if (abs(change) > (limit + 1.0e-14_real64)*job%scales(i)) return
-            turnover = 1.0e-4_real64*maxval(job%coefficients)
+            turnover = 1.0e-4_real64*fastest_rate(job)
             do k = jacobian%start(i), jacobian%start(i + 1) - 1
                turnover = turnover + abs(job%registers(jacobian%register(k)))*job%scales(jacobian%input(k))
             end do

@@ -79,9 +79,11 @@ class Engine(Protocol):
 def checked_times(times: Any) -> Floats:
     """Output times in the order given. Infinity stands for the stationary state."""
     try:
+        if np.asarray(times).dtype.kind in "mM":  # durations and dates have no unit that the model knows
+            raise TypeError
         array = np.atleast_1d(np.array(times, dtype=float))
     except (TypeError, ValueError):
-        raise InputError(f"times must be numbers, not {times!r:.80}") from None
+        raise InputError(f"times must be numbers in the model's unit, not {times!r:.80}") from None
     if array.ndim != 1 or not 0 < array.size <= MAX_TIMES or not np.all(array >= 0):
         raise InputError(f"times must be a list of 1 to {MAX_TIMES:,} numbers, none negative or missing")
     return array

@@ -38,7 +38,7 @@ def make_probe(network: Network, name: str, atoms: Iterable[int] | None = None, 
     length = len(species.elements)
     if not length:
         raise InputError(f"{name} has no atoms in the model, so it has no labelling; give it an atom map")
-    chosen = list(range(1, length + 1) if atoms is None else atoms)
+    chosen = list(range(1, length + 1) if atoms is None else atoms if isinstance(atoms, Iterable) else [atoms])
     if not chosen or len(set(chosen)) < len(chosen) or not all(atom in range(1, length + 1) for atom in chosen):
         raise InputError(f"a fragment of {name} lists atoms from 1 to {length}, each once, not {chosen!r:.80}")
     weights = [0] * length

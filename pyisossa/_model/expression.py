@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import pairwise
 from numbers import Real
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 from pyisossa._errors import InputError, unknown
 from pyisossa._model import graph as g
@@ -41,7 +41,18 @@ Lookup = Callable[[str], int]
 
 def is_number(value: object) -> TypeGuard[float]:
     """Whether a value is a finite real number; booleans are not."""
-    return isinstance(value, float | Real) and not isinstance(value, bool) and -1e300 < value < 1e300  # type: ignore[operator]
+    return isinstance(value, float | Real) and not isinstance(value, bool) and _is_modest(value)
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A copy in Python's own types, of something that may hold NumPy or pandas objects."""
+    if depth < 20 and hasattr(value, "items"):
+        return {key: plain(inner, depth + 1) for key, inner in value.items()}
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _is_modest(value: Any) -> bool:
+    return bool(abs(value if isinstance(value, int) else float(value)) < 1e300)
 
 
 def split_names(text: str) -> tuple[ast.expr, list[str]]:
@@ -132,14 +143,17 @@ class Translator:
         node = self.node(tree, depth)
         for link in reversed(pending):
             right = self.node(link.right, depth)
-            if isinstance(link.op, ast.Pow) or (isinstance(link.op, ast.Mult) and node == right):
+            if isinstance(link.op, ast.Pow):
                 self._note_centre(node)
+            elif isinstance(link.op, ast.Mult) and self.graph.depends[node] & self.graph.depends[right] & g.ON_TIME:
+                self._note_centre(right)
             node = _ARITHMETIC[type(link.op)](self.graph, node, right)
         return node
 
     def _note_centre(self, node: int) -> None:
         """A smooth pulse or edge, as in exp(-(t - 40)^2) or tanh(t - 40), is centred where its argument is zero."""
-        self.graph.note_crossing(node, self.graph.zero)
+        if not self.graph.depends[node] & g.ON_STATE:
+            self.graph.note_crossing(node, self.graph.zero)
 
     def _compare(self, relation: ast.cmpop, a: int, b: int) -> int:
         graph = self.graph

@@ -32,7 +32,7 @@ class Graph:
         self.depends = [ON_TIME, ON_SIDE] + [ON_STATE] * n_states + [ON_PARAMETER] * n_parameters
         self.nodes = [(LEAF, 0, 0, 0)] * len(self.depends)
         self.constants: dict[int, float] = {}
-        self.breakpoints: list[int] = []
+        self.breakpoints: list[tuple[int, int]] = []  # a time at which solvers stop, and its period or zero
         self._known: dict[tuple[int, int, int, int] | float, int] = {}
         self.zero = self.constant(0.0)
         self.one = self.constant(1.0)
@@ -137,16 +137,32 @@ class Graph:
         return self.apply(operation, a, b)
 
     def note_crossing(self, a: int, b: int) -> bool:
-        """If a - b is piecewise linear in time, record when each piece is zero, so that solvers stop there."""
-        if (self.depends[a] | self.depends[b]) & VARYING != ON_TIME:
+        """If a - b is piecewise linear in time, record when each piece is zero, so that solvers stop there.
+
+        Otherwise they stop at the crests and troughs of any wave in it, where a threshold is likeliest to be passed.
+        """
+        if not (self.depends[a] | self.depends[b]) & ON_TIME:
             return False
-        pieces = self._pieces(self.subtract(a, b))
+        if self._note_linear(self.subtract(a, b), 0.0, 0.0):
+            return True
+        for node in self.reachable([a, b], ON_TIME):
+            operation, phase, _, _ = self.nodes[node]
+            if operation in (SIN, COS):
+                self._note_linear(phase, math.pi / 2 * (operation == SIN), math.pi)
+        return False
+
+    def _note_linear(self, root: int, level: float, spacing: float) -> bool:
+        """Record when a piecewise-linear function of time reaches a level, and each `spacing` beyond."""
+        pieces = self._pieces(root) if self.depends[root] & VARYING == ON_TIME else []
         slopes = [gradient.get(TIME, self.zero) for gradient in self.gradients(pieces, ON_TIME)]
         if not pieces or any(self.depends[slope] & VARYING for slope in slopes):
             return False
         for piece, slope in zip(pieces, slopes, strict=True):
             if slope != self.zero:
-                self.breakpoints.append(self.divide(self.negate(self._at_time(piece, self.zero)), slope))
+                gap = self.subtract(self.constant(level), self._at_time(piece, self.zero))
+                period = self.divide(self.constant(spacing), slope) if spacing else self.zero
+                if (stop := (self.divide(gap, slope), period)) not in self.breakpoints[-MAX_PIECES:]:
+                    self.breakpoints.append(stop)
         return True
 
     def _pieces(self, root: int) -> list[int]:

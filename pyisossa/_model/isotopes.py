@@ -31,13 +31,13 @@ def natural_distribution(element: str) -> Floats:
 
 
 def read_abundance(setting: object) -> Abundance:
-    """From False (none), True (natural) or heavy fractions by element, {"C": 0.011, "O": [0.0004, 0.002]}."""
-    if setting is True:
-        return tuple(tuple(natural_distribution(element).tolist()) for element in STATES)
-    given = {} if setting is False else setting
+    """From False (none), True (natural) or the heavy fractions of some elements, {"C": 0.011, "O": [4e-4, 2e-3]}."""
+    if setting is False:
+        return tuple((1.0,) + (0.0,) * (states - 1) for states in STATES.values())
+    given = {} if setting is True else setting
     if not isinstance(given, Mapping):
         raise InputError(f'an abundance is True, False or such as {{"C": 0.011}}, not {setting!r:.80}')
-    table = {element: (1.0,) + (0.0,) * (states - 1) for element, states in STATES.items()}
+    table = {element: tuple(natural_distribution(element).tolist()) for element in STATES if element not in given}
     for element, value in given.items():
         if element not in STATES:
             raise InputError(unknown("element", element, STATES))
@@ -48,7 +48,7 @@ def read_abundance(setting: object) -> Abundance:
                 "above the lightest, that sum to at most 1"
             )
         table[element] = (1.0 - sum(heavy), *map(float, heavy))
-    return tuple(table.values())
+    return tuple(table[element] for element in STATES)
 
 
 NO_ABUNDANCE = read_abundance(False)

@@ -8,7 +8,7 @@ from typing import Any
 from pyisossa._errors import InputError, unknown
 from pyisossa._model.equation import Term
 from pyisossa._model.expression import parse
-from pyisossa._model.graph import FIRST_STATE, MAX, TIME, Graph
+from pyisossa._model.graph import FIRST_STATE, LESS, MAX, SIDE_TIME, TIME, Graph
 from pyisossa._model.network import Network, collecting
 
 RATE_KEYS = ("rate", "reverse_rate", "mass_action", "net", "exchange")
@@ -67,6 +67,11 @@ class Kinetics:
         ]
         for name, variable in spec["variables"].items():
             self.derivatives.append(checked(f"variable {name}", self.node, variable["rate"], graph.zero))
+        # The steady state is sought just before t = 0, and holds the states whose values it names.
+        for state, parameter in enumerate(self.initial_index):
+            if names[parameter] in (spec["steady_state"] or ()):
+                before = graph.apply(LESS, SIDE_TIME, graph.zero)
+                self.derivatives[state] = graph.select(before, graph.zero, self.derivatives[state])
 
     def extended(self) -> "Kinetics":
         """A copy whose graph can take more formulae without touching this one."""

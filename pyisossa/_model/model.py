@@ -11,7 +11,7 @@ from pyisossa._errors import InputError, raise_problems, unknown
 from pyisossa._kernels import Floats
 from pyisossa._model.constraints import Relation, parse_constraint
 from pyisossa._model.equation import parse_equation
-from pyisossa._model.expression import is_number
+from pyisossa._model.expression import is_number, plain
 from pyisossa._model.kinetics import RATE_KEYS, Kinetics
 from pyisossa._model.network import Network, collecting
 from pyisossa._model.spec import normalise
@@ -153,7 +153,9 @@ class Model:
     def with_parameters(self, values: Mapping[str, float] | None = None, /, **more: float) -> "Model":
         """A copy with other values; fluxes that depend on them follow. Nothing is compiled again."""
         problems: list[str] = []
-        given = self._numbered({**(values if values is not None else {}), **more}, "with_parameters", problems)
+        if not hasattr(values, "items") and values is not None:
+            raise InputError('with_parameters takes values by name, such as {"k1": 2}')
+        given = self._numbered(plain({} if values is None else values) | more, "with_parameters", problems)
         raise_problems("the model", problems)
         names = self.kinetics.parameter_names
         unset = set(self.unset)

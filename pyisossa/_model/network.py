@@ -78,7 +78,7 @@ class Network:
         element_of: dict[str, tuple[str, str]] = {}
         for term in equation.reactants + equation.products:
             if term.species not in self.index:
-                yield f"{unknown('species', term.species, self.index)} List each species in `pools` or `external`"
+                yield f"{unknown('species', term.species, self.index)} (list each species in `pools` or `external`)"
                 continue
             elements = self.species[self.index[term.species]].elements
             if term.atoms and len(term.atoms) != len(elements):
@@ -104,7 +104,7 @@ class Network:
         return [{number: amount for number, amount in row.items() if abs(amount) > 1e-14} for row in rows]
 
     def find(self, name: str) -> int:
-        if name not in self.index:
+        if not isinstance(name, str) or name not in self.index:
             raise InputError(unknown("species", name, self.index))
         return self.index[name]
 

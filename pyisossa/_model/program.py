@@ -29,10 +29,12 @@ class Functions(NamedTuple):
 class Program:
     """`words` is the packed code. It has the derivative's Jacobian, and with `sensitivities` all partials."""
 
-    def __init__(self, graph: Graph, functions: Functions, n_pool_states: int, sensitivities: bool) -> None:
+    def __init__(
+        self, graph: Graph, functions: Functions, n_pool_states: int, n_rates: int, sensitivities: bool
+    ) -> None:
         graph = self._graph = graph.copy()
         self._static: set[int] = set()
-        self._code(graph.breakpoints)
+        self._code([node for pair in graph.breakpoints for node in pair])
         tables: list[ArrayLike] = []
         for name, outputs in zip(functions._fields, functions, strict=True):
             none: list[Gradient] = [{}] * len(outputs)
@@ -44,7 +46,7 @@ class Program:
             tables += [self._instructions(code), np.add(outputs, 1)]
             tables += self._partials(by_state, FIRST_STATE, set(code))
             tables += self._partials(by_parameter, graph.first_parameter, set(code))
-        header = (graph.n_states, n_pool_states, graph.n_parameters, functions.use_time(graph))
+        header = (graph.n_states, n_pool_states, graph.n_parameters, n_rates, functions.use_time(graph))
         self.words = pack(*header, self._instructions(sorted(self._static)), np.add(graph.breakpoints, 1), *tables)
         self._template = np.zeros(len(graph.nodes))
         self._template[list(graph.constants)] = list(graph.constants.values())

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pyisossa._errors import unknown
-from pyisossa._model.expression import is_number
+from pyisossa._model.expression import is_number, plain
 from pyisossa._model.kinetics import RATE_KEYS
 
 MAX_REACTIONS = 20_000
@@ -23,6 +23,7 @@ KEYS = (*_RECORD_TABLES, *_DOTTED_TABLES, *_LISTS)
 
 def normalise(keys: Mapping[str, Any], problems: list[str]) -> dict[str, Any]:
     """Every key, as plain dicts, lists, floats and text. What is malformed is noted and left out."""
+    keys = plain(keys)
     problems += [unknown("key", key, KEYS) for key in keys if key not in KEYS]
     spec: dict[str, Any] = {key: _texts(key, keys.get(key) or (), problems) for key in _LISTS}
     for key in (*_RECORD_TABLES, *_DOTTED_TABLES):

@@ -59,6 +59,7 @@ class System:
         kinetics = self.kinetics = model.kinetics.extended()
         graph = self.graph = kinetics.graph
         self.steady_state = model.steady_state
+        self.starts_labelled = any(tracer.initial for tracer in tracers)
         self.compiled: dict[Any, Any] = {}  # the engines' plans
         self._coefficients: list[tuple[int, str]] = []  # node, and its name in messages
         self._initial_shares: list[tuple[int, str]] = []
@@ -81,7 +82,9 @@ class System:
 
     def program(self, sensitivities: bool = False) -> Program:
         if sensitivities not in self._programs:
-            program = Program(self.graph, self.functions, self.kinetics.n_pool_states, sensitivities)
+            program = Program(
+                self.graph, self.functions, self.kinetics.n_pool_states, len(self.network.steps), sensitivities
+            )
             for use in {sensitivities, False}:  # a program with all the partials does the plain job too
                 self._programs.setdefault(use, program)
         return self._programs[sensitivities]
@@ -176,7 +179,8 @@ class System:
         if status == Status.NO_STEADY_STATE:
             return SolverError(
                 f"there is no steady state: at t = {time:g}, {name} is still changing, or would be if a free "
-                "parameter changed. Give each pool an outflow that depends on its concentration"
+                "parameter changed. Give it an outflow that depends on its concentration, make it external, "
+                "or hold it by giving its value in `steady_state`"
             )
         if status == Status.NEGATIVE_POOL:
             return SolverError(

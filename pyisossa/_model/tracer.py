@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from pyisossa._errors import InputError, unknown
-from pyisossa._model.expression import is_number
+from pyisossa._model.expression import is_number, plain
 from pyisossa._model.isotopes import LIGHTEST, NO_ABUNDANCE, STATES, Abundance, read_abundance
 from pyisossa._model.steps import Species
 
@@ -43,7 +43,7 @@ class Tracer:
         `purity` and `natural_abundance`. Inputs that are not named are unlabelled.
     purity : the chance that a labelled atom really is heavy.
     natural_abundance : whether the atoms that are not labelled have their natural isotopes; or heavy fractions
-        by element, such as {"C": 0.011}.
+        by element, such as {"C": 0.011}, in place of the natural ones.
     initial : mixtures for the pools that start labelled.
     initial_abundance : the natural abundance of the pools at t = 0, if it differs from that of the inputs.
     switches : by time, the inputs that change then: {30: {"GLU": "unlabelled"}}.
@@ -59,9 +59,11 @@ class Tracer:
         initial_abundance: bool | Mapping[str, Any] | None = None,
         switches: Mapping[Any, Mapping[str, Any]] | None = None,
     ) -> None:
+        given = map(plain, (inputs, natural_abundance, initial, initial_abundance, switches))
+        inputs, natural_abundance, initial, initial_abundance, switches = given
         self.abundance = read_abundance(natural_abundance)
         self.initial_abundance = self.abundance if initial_abundance is None else read_abundance(initial_abundance)
-        _check_purity(purity)
+        purity = _check_purity(purity)
         self.initial = _read_mixtures(initial, purity, self.initial_abundance)
         if switches is not None and (not isinstance(switches, Mapping) or len(switches) > MAX_SWITCHES):
             raise InputError(f"`switches` must be a table of inputs by time, with at most {MAX_SWITCHES:,} entries")
@@ -73,7 +75,7 @@ class Tracer:
         }
         keys = {"inputs": inputs, "purity": purity, "natural_abundance": natural_abundance, "initial": initial}
         keys |= {"initial_abundance": initial_abundance, "switches": {repr(t): m for t, m in changes.items()} or None}
-        self._keys = {key: _plain(value) for key, value in keys.items() if value is not None}
+        self._keys = {key: value for key, value in keys.items() if value is not None}
         self._identity = repr((self.phases, self.initial, self.abundance, self.initial_abundance))
 
     def _compounds(self) -> list[Compound]:
@@ -83,6 +85,10 @@ class Tracer:
     @property
     def has_natural_abundance(self) -> bool:
         return {self.abundance, self.initial_abundance, *(c.abundance for c in self._compounds())} != {NO_ABUNDANCE}
+
+    @property
+    def is_natural_throughout(self) -> bool:
+        return NO_ABUNDANCE not in (self.abundance, self.initial_abundance)
 
     @property
     def share_formulae(self) -> set[str]:
@@ -102,12 +108,6 @@ class Tracer:
         usual = {"purity": 1.0, "natural_abundance": False}
         shown = (f"{key}={value!r}" for key, value in self._keys.items() if usual.get(key) != value)
         return f"Tracer({', '.join(shown)})"
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _plain(inner) for key, inner in value.items()}
-    return float(value) if is_number(value) else copy.copy(value)
 
 
 def _read_time(time: Any) -> float:
@@ -151,7 +151,7 @@ def _read_mixture(parts: object, purity: float, abundance: Abundance) -> Mixture
             raise InputError(f"the share of {label!r:.80} must be a fraction or a formula, not {share!r:.80}")
         own = read_abundance(part["natural_abundance"]) if "natural_abundance" in part else abundance
         share = share if isinstance(share, str) else float(share)
-        compounds.append(Compound(label.strip(), share, _check_purity(part.get("purity", purity)), own))
+        compounds.append(Compound(label, share, _check_purity(part.get("purity", purity)), own))
     shares = [compound.share for compound in compounds]
     total = sum(share for share in shares if not isinstance(share, str))
     all_numbers = not any(isinstance(share, str) for share in shares)
@@ -171,7 +171,7 @@ def unlabelled(abundance: Abundance) -> Mixture:
 def atom_probabilities(compound: Compound, species: Species) -> Atoms:
     background = dict(zip(STATES, compound.abundance, strict=True))
     atoms = []
-    for element, shift in zip(species.elements, _mass_shifts(compound.label, species), strict=True):
+    for element, shift in zip(species.elements, _mass_shifts(compound.label.strip(), species), strict=True):
         if shift == 0:
             atoms.append(background[element])
         else:
@@ -213,7 +213,7 @@ def _labelled_atoms(match: re.Match[str], species: Species) -> list[tuple[int, i
     if not 0 <= shift < STATES.get(element, 0):
         raise InputError(f"{mass_number}{element} is no isotope that can be traced")
     atoms = [atom for atom, kind in enumerate(species.elements) if kind == element]
-    numbers = range(1, len(atoms) + 1) if places == "U" else [int(place) for place in places.split(",")]
+    numbers = range(1, len(atoms) + 1) if places == "U" else sorted({int(place) for place in places.split(",")})
     if (
         not atoms
         or not all(1 <= number <= len(atoms) for number in numbers)

@@ -36,17 +36,22 @@ def resolve(
     broken = is_broken(numbers)
     if unset or broken:
         # An exchange flux that nobody gave is zero, unless a constraint says otherwise.
-        pinned = [
-            Relation({key: 1.0, CONSTANT: -value}, True, f"{names[key]} = {value:g}")
+        kept = {
+            key: value
             for key, value in known.items()
             if key not in dependents and not (broken and key not in given and names[key].endswith(".exchange"))
+        }
+        pinned = [
+            Relation({key: 1.0, CONSTANT: -value}, True, f"{names[key]} = {value:g}") for key, value in kept.items()
         ]
         point = interior_point([*relations, *pinned], len(names), size or 100.0)
-        numbers = numbers if point is None else completed(point.tolist(), dependents)
+        if point is not None:
+            point[list(kept)] = list(kept.values())  # the solver honours them only to its own tolerance
+            numbers = completed(point.tolist(), dependents)
         if point is None or is_broken(numbers):
             _explain(relations, pinned, len(names))
-        if point is None:
-            raise InputError("found no fluxes that meet the constraints; look for extremely large or small numbers")
+            labels = [f"'{each.label}'" for each in relations if each.is_broken(numbers, 1e-12 * size)]
+            raise InputError(f"found no values that meet {listed(labels) or 'the constraints'}; check their sizes")
     clashes = [
         f"{names[key]} is given as {value:g} but the rest make it {numbers[key]:g}"
         for key, value in given.items()

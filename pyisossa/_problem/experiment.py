@@ -12,6 +12,7 @@ from pyisossa._model.expression import is_number
 from pyisossa._model.tracer import Tracer
 from pyisossa._problem.measurements import (
     WITH_LABEL,
+    WITH_MASS,
     Measurement,
     is_lightest,
     mass_label,
@@ -35,7 +36,9 @@ class Experiment:
     own : free parameters that this experiment does not share with the others.
     correction : how far natural abundance was removed from the data: "full"; "partial", only for the atoms that
         the model does not map; or "none". It must be given if the tracer has natural abundance.
-    scale : whether each mass distribution gets its own scale factor.
+    scale : whether each mass distribution, or time course of amounts, gets its own scale factor.
+    renormalised : whether an incomplete distribution was divided by the sum of its measured peaks; by default,
+        whether it sums to 1.
     sd_floor : the least standard deviation; it also stands in for those that are zero or missing.
     pooled : names in the table that stand for a mixture, with its shares: {"PYR": {"PYR.c": "f", "PYR.m": "1 - f"}}.
     stagnant : by name in the table, the share of the sample that never takes up label: {"LAC": "g"}.
@@ -52,6 +55,7 @@ class Experiment:
         own: Sequence[str] = (),
         correction: str | None = None,
         scale: bool = False,
+        renormalised: bool | None = None,
         sd_floor: float | None = None,
         pooled: Mapping[str, Mapping[str, float | str]] | None = None,
         stagnant: Mapping[str, float | str] | None = None,
@@ -66,6 +70,15 @@ class Experiment:
             raise InputError("`parameters`, `stagnant`, `pooled` and each mixture in it must be tables by name")
         if not all(map(is_number, (parameters or {}).values())):
             raise InputError("each of an experiment's `parameters` must be a finite number")
+        if not all(switch in (True, False) for switch in (scale, zeros_are_missing, renormalised or False)):
+            raise InputError("`scale`, `renormalised` and `zeros_are_missing` are True or False")
+        shares = [
+            *(stagnant or {}).values(),
+            *(share for mixture in (pooled or {}).values() for share in mixture.values()),
+        ]
+        if not all(isinstance(share, str) or (is_number(share) and 0 <= share <= 1) for share in shares):
+            raise InputError("a share in `stagnant` or `pooled` is a fraction from 0 to 1, or a formula")
+        self.renormalised = renormalised if renormalised is None else bool(renormalised)
         self.tracer = tracer or Tracer()
         self.name = None if name is None else str(name)
         self.parameters = dict(parameters or {})
@@ -88,7 +101,7 @@ class Experiment:
     def _completed(self, row: Measurement) -> Measurement:
         if self.sd_floor is not None and (math.isnan(row.sd) or 0 <= row.sd < self.sd_floor):
             row = row._replace(sd=float(self.sd_floor))
-        if self.scale and row.scale is None and row.kind == "fraction":
+        if self.scale and row.scale is None and row.kind in WITH_MASS:
             row = row._replace(scale=True)
         if self.correction and row.correction is None and row.kind in WITH_LABEL:
             row = row._replace(correction=self.correction)
@@ -116,7 +129,7 @@ class Experiment:
                     "the data are fully corrected for natural abundance but the tracer adds it again, so it would "
                     "be counted twice; make the tracer with natural_abundance=False"
                 )
-            elif state in ("partial", "none") and not natural:
+            elif state in ("partial", "none") and not self.tracer.is_natural_throughout:
                 yield "the data still hold natural abundance, but the tracer has none; give it natural_abundance=True"
             elif state == "none" and row.kind == "enrichment":
                 yield f'{row.id}: a mean enrichment needs correction "full" or "partial"'
@@ -146,6 +159,7 @@ class Experiment:
         """The keywords that build this experiment again, beside its tracer and table."""
         names = ("name", "parameters", "own", "correction", "scale", "sd_floor", "pooled", "stagnant")
         keywords = {name: copy.deepcopy(getattr(self, name)) for name in names if getattr(self, name)}
+        keywords |= {} if self.renormalised is None else {"renormalised": self.renormalised}
         return keywords if self.zeros_are_missing else keywords | {"zeros_are_missing": False}
 
     def __repr__(self) -> str:

@@ -1,7 +1,7 @@
 """The free parameters of a fit, and how every parameter of every experiment follows from them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -61,7 +61,9 @@ def default_free(model: Model, experiments: Sequence[Experiment]) -> list[str]:
 class FreeParameters:
     """Where equalities tie free parameters together, the one listed first stays free."""
 
-    def __init__(self, model: Model, experiments: Sequence[Experiment], labels: Sequence[str], free: Bounds) -> None:
+    def __init__(
+        self, model: Model, experiments: Sequence[Experiment], labels: Sequence[str], free: Bounds, asked: Iterable[str]
+    ) -> None:
         self._model = model
         self._experiments = experiments
         self._labels = labels
@@ -84,8 +86,8 @@ class FreeParameters:
         self.maps = [maps[kind] for kind in self.kinds]
         self._distinct_maps = list(maps.values())
         moving = np.any([each.slopes.any(axis=1) for each in self._distinct_maps], axis=0)
-        stuck = [self._name(number) for number in self._bounds if not moving[number]]
-        if stuck and not self.names:
+        required = [*asked, *(name for experiment in experiments for name in experiment.own)]
+        if stuck := [name for name in dict.fromkeys(required) if not moving[model.find_parameter(name)]]:
             raise InputError(f"{listed(stuck)} cannot be free: constraints or the experiments' `parameters` fix them")
 
     def _name(self, number: int, owner: str | None = None) -> str:
@@ -97,7 +99,7 @@ class FreeParameters:
         fixed = set(map(model.find_parameter, experiment.parameters)) - own
         values = (model.with_parameters(experiment.parameters) if experiment.parameters else model).values.tolist()
         ranks = {number: 3 - place / len(self._bounds) for place, number in enumerate(self._bounds)}
-        ranks |= dict.fromkeys(fixed, 4.0)
+        ranks |= dict.fromkeys(own, 3.5) | dict.fromkeys(fixed, 4.0)
         dependents = eliminate(model.relations, lambda number: ranks.get(number, number not in model.dependent))
         columns = {}
         for number in self._bounds:

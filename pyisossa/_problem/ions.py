@@ -27,11 +27,13 @@ def extra_shifts(formula: str, mapped: str, abundance: Abundance, by_element: bo
         if by_element and element not in mapped:
             continue
         chances = np.polynomial.polynomial.polypow(stated.get(element, natural_distribution(element)), count, count)
+        monoisotopic = count * int(np.argmax(natural_distribution(element)))  # not the lightest for B, Fe or Se
         weight = ELEMENT_WEIGHT[element] if by_element else 1
         previous, shifts = shifts, {}
         for shift in np.flatnonzero(chances > NEGLIGIBLE).tolist():
             for total, chance in previous.items():
-                shifts[total + weight * shift] = shifts.get(total + weight * shift, 0.0) + chance * chances[shift]
+                key = total + weight * (shift - monoisotopic)
+                shifts[key] = shifts.get(key, 0.0) + chance * chances[shift]
     return shifts
 
 

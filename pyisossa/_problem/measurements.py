@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Sized
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,7 +60,10 @@ def read_rows(table: Any, problems: list[str]) -> list[Measurement]:
         raise InputError(f"the measurements have no column {absent[0]!r}; they need species, time, mass, value and sd")
     if "experiment" in columns and len(names := set(np.ravel(columns["experiment"]).astype(str).tolist())) > 1:
         raise InputError(f"the table holds the experiments {listed(sorted(names))}; give each Experiment its own rows")
-    length = max(len(values) for values in columns.values() if not pd.api.types.is_scalar(values))
+    columns = {name: list(cells.values()) if isinstance(cells, Mapping) else cells for name, cells in columns.items()}
+    length = max(
+        (len(cells) for cells in columns.values() if isinstance(cells, Sized) and not isinstance(cells, str)), default=1
+    )
 
     def column(name: str, read: Any) -> list[Any]:
         values = columns.get(name)
@@ -68,8 +71,10 @@ def read_rows(table: Any, problems: list[str]) -> list[Measurement]:
         cells = cells.tolist() if hasattr(cells, "tolist") else list(cells)
         if len(cells) != length:
             raise InputError(f"the column {name!r} has {len(cells)} entries, not {length}")
-        if name == "atoms":
-            cells = [tuple(cell) if isinstance(cell, list | np.ndarray) else cell for cell in cells]
+        if not set(map(type, cells)).isdisjoint((list, set, range, dict, np.ndarray)):
+            cells = [
+                tuple(cell) if isinstance(cell, list | set | range | dict | np.ndarray) else cell for cell in cells
+            ]
         meanings = {}
         for cell in set(cells):
             try:

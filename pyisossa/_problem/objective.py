@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -48,7 +48,7 @@ class Objective:
         splines: Splines | Mapping[str, Any] | None = None,
         **settings: Any,
     ) -> None:
-        self.experiments = (experiments,) if isinstance(experiments, Experiment) else tuple(experiments)
+        self.experiments = tuple(experiments) if isinstance(experiments, Iterable) else (experiments,)
         if not (isinstance(model, Model) and {type(each) for each in self.experiments} == {Experiment}):
             raise InputError("a Problem takes a Model and then a list of Experiments")
         self.model = self._simulated = model
@@ -69,7 +69,7 @@ class Objective:
             self._curves = SplineModel(model, self.experiments, self.splines)
             self._simulated = self._curves.model
             bounds = (self._curves.measured_pools if self._asked is None else self._asked) | self._curves.free
-        self._free = FreeParameters(self._simulated, self.experiments, self.labels, bounds)
+        self._free = FreeParameters(self._simulated, self.experiments, self.labels, bounds, self._asked or ())
         self.names = self._free.names
         self.start = self._free.start.copy()
         self._observers = [
@@ -135,7 +135,9 @@ class Objective:
         return self._free.limits[2]
 
     def _checked(self, x: Any) -> Floats:
-        x = np.asarray(x, dtype=float)
+        if hasattr(x, "keys") and set(self.names) <= set(x.keys()):
+            x = [x[name] for name in self.names]
+        x = np.asarray(() if isinstance(x, Mapping) else x, dtype=float)
         if x.shape != (len(self.names),):
             raise InputError(f"x must hold one number for each of the {len(self.names)} free parameters in `names`")
         return x
@@ -276,7 +278,9 @@ class Objective:
                 name: bounds and [end if math.isfinite(end) else None for end in bounds]
                 for name, bounds in self._asked.items()
             }
-        return keywords if self.splines is None else keywords | {"splines": dataclasses.asdict(self.splines)}
+        if self._curves is not None:
+            keywords["splines"] = dataclasses.asdict(self._curves.placed)
+        return keywords
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))

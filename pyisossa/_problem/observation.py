@@ -38,6 +38,7 @@ class Observer:
         self._spectra: dict[Any, dict[int, list[Term]]] = {}
         measured = {row.species for row in experiment.rows}
         problems = [f"stagnant: {unknown('species', name, measured)}" for name in experiment.stagnant.keys() - measured]
+        problems += [f"pooled: {unknown('name', name, measured)}" for name in experiment.pooled.keys() - measured]
         known: dict[Any, list[Term]] = {}
         self.terms = []
         for row in experiment.rows:
@@ -67,7 +68,10 @@ class Observer:
         else:
             parts, total = self._total([name] if name in self._model.network.index else name.split("+"))
         whole = " + ".join(parts.values())
-        return {member: f"{part} / ({whole})" if len(parts) > 1 else "1" for member, part in parts.items()}, total
+        return {
+            member: f"({part} / ({whole}) if {whole} > 0 else 1 / {len(parts)})" if len(parts) > 1 else "1"
+            for member, part in parts.items()
+        }, total
 
     def _total(self, members: Sequence[str]) -> tuple[dict[str, str], str]:
         """Pools in different compartments add up as amounts, for each unit of the volume that rates refer to."""
@@ -162,22 +166,28 @@ class Observer:
                 spectra[row.distribution].append(number)
         incomplete = defaultdict(list)
         for numbers in spectra.values():
-            if 1 < len(numbers) < len(self._spectrum(rows[numbers[0]])):
+            if len(numbers) < len(self._spectrum(rows[numbers[0]])):
                 incomplete[rows[numbers[0]].id].append(numbers)
-        return [
-            numbers
-            for series in incomplete.values()
-            if _all_sum_to_one([[rows[number].value for number in numbers] for numbers in series])
-            for numbers in series
-        ]
+        found = []
+        for series in incomplete.values():
+            most = max(map(len, series))
+            stated = self._experiment.renormalised
+            fullest = [[rows[number] for number in numbers] for numbers in series if len(numbers) == most]
+            if most > 1 and (_all_sum_to_one(fullest) if stated is None else stated):
+                found += series
+        return found
 
 
 def _outcome(mass: Mass) -> int:
     return sum(ELEMENT_WEIGHT[element] * shift for element, shift in mass) if isinstance(mass, tuple) else mass
 
 
-def _all_sum_to_one(spectra: Sequence[Sequence[float]]) -> bool:
-    """To within the rounding of the digits that were written."""
-    values = [value for spectrum in spectra for value in spectrum]
-    digits = next((n for n in range(2, 9) if all(abs(round(value, n) - value) < 1e-12 for value in values)), 9)
-    return all(abs(sum(spectrum) - 1) <= len(spectrum) * 0.51 * 10.0**-digits for spectrum in spectra)
+def _all_sum_to_one(spectra: Sequence[Sequence[Measurement]]) -> bool:
+    """To within the rounding of the digits that were written, or far closer than noise would leave them."""
+    values = [peak.value for spectrum in spectra for peak in spectrum]
+    digits = next((n for n in range(2, 6) if all(abs(round(value, n) - value) < 1e-7 for value in values)), 6)
+    return all(
+        abs(sum(peak.value for peak in spectrum) - 1)
+        <= max(len(spectrum) * 0.51 * 10.0**-digits, min(2e-3, 0.1 * max(peak.sd for peak in spectrum)))
+        for spectrum in spectra
+    )

@@ -11,7 +11,7 @@ TINY = 1e-300
 
 class ScaleFactors:
     """One factor for each group of rows. `fitted` gives the weighted least-squares factor,
-    s = Σ w m y / Σ w y²; otherwise s = 1 / Σ y, which makes the group sum to 1.
+    s = Σ w m y / Σ w y²; otherwise s = Σ m / Σ y, which gives the group the sum of its data.
     """
 
     def __init__(self, groups: Sequence[Sequence[int]], measured: Floats, sd: Floats, fitted: bool) -> None:
@@ -21,6 +21,7 @@ class ScaleFactors:
         self._weights = sd[self._rows] ** -2.0
         self._weighted_data = self._weights * measured[self._rows]
         self._fitted = fitted
+        self._sums = self._total(measured[self._rows])
 
     def _total(self, values: Floats) -> Floats:
         return np.add.reduceat(values, self._starts).repeat(self._lengths, axis=0)
@@ -30,7 +31,7 @@ class ScaleFactors:
         y = predicted[self._rows]
         weighted = self._weights * y
         denominator = self._total(weighted * y if self._fitted else y) + TINY
-        factor = (self._total(self._weighted_data * y) if self._fitted else 1.0) / denominator
+        factor = (self._total(self._weighted_data * y) if self._fitted else self._sums) / denominator
         predicted[self._rows] = factor * y
         if slopes is not None:
             dy = slopes[self._rows]

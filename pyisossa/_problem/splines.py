@@ -74,6 +74,8 @@ class SplineModel:
         if not times or math.isinf(times[-1]):
             raise InputError("spline fluxes need measurements at finite times after 0")
         self._knots = self._place_knots(times)
+        inner = self._knots[splines.degree + 1 : -splines.degree - 1]
+        self.placed = dataclasses.replace(splines, knots=inner)
         self._count = len(self._knots) - splines.degree - 1
         steady = _steady_guess(original, spec, times[-1])
         values = dict(self._starting_coefficients(steady))

@@ -88,6 +88,9 @@ def test_pulse_and_chase_with_a_pool_of_size_zero_in_between():
         ("500 * (abs(t - 40) < 0.001)", 1.0),
         ("exp(-(t - 40)^2)", math.sqrt(math.pi)),
         ("100 * exp(-((t - 40.3) / 0.01)^2)", math.sqrt(math.pi)),
+        ("100 * exp(-(t - 40.3) * (t - 40.3) / 1e-4)", math.sqrt(math.pi)),
+        ("0.05 * max(0, sin(2 * pi * t))", 5 / math.pi),
+        ("step(sin(2 * pi * t / 5) - 0.999)", 100 * math.acos(0.999) / math.pi),
         ("0", 0.0),
     ],
 )
@@ -212,3 +215,25 @@ def test_auto_turns_to_the_ssa_when_fragments_are_too_many():
     run = iso.simulate(model, iso.Tracer({"S": "U-13C"}), [2], measured=[("A", range(1, 11))], seed=1)
     assert run.method == "ssa"
     assert run.mid("A", range(1, 11))["m10"].iloc[0] == pytest.approx(1 - math.exp(-1), abs=0.01)
+
+
+def test_a_pool_far_below_its_peak_keeps_its_accuracy():
+    t = np.linspace(10, 25, 6)
+    found = heavy(iso.simulate(one_pool(1, size=1e6, outflow="[A]"), LABELLED, t))
+    np.testing.assert_allclose(found, (1 - np.exp(-t)) / (1 - np.exp(-t) + 1e6 * np.exp(-t)), atol=5e-6)
+
+
+@pytest.mark.parametrize("unit", [1, 1e-9, 1e9])
+def test_steady_starts_in_any_unit_and_from_starvation(unit):
+    keys = {"parameters": {"v": 1e-6 * unit, "k": 2 * unit}, "size": 0, "outflow": "k * [A]"}
+    assert iso.simulate(one_pool("v", steady_state={}, **keys), LABELLED, 0).concentration("A")[0] == pytest.approx(
+        5e-7
+    )
+    starved = iso.simulate(one_pool("v", steady_state={"v": 0}, **keys | {"size": 1e-6}), LABELLED, [0, 1 / unit])
+    np.testing.assert_allclose(starved.concentration("A"), [0, 5e-7 * (1 - math.exp(-2))], rtol=3e-6)
+
+
+def test_a_steady_start_can_hold_a_substrate_and_an_end_product():
+    reactions = {"a": {"equation": "S -> A", "mass_action": 1}, "b": {"equation": "A -> P", "mass_action": 4}}
+    model = iso.Model(reactions=reactions, pools={"S": 10, "A": 1, "P": 3}, steady_state={"S.pool": 2, "P.pool": 0})
+    np.testing.assert_allclose(iso.simulate(model, None, 0).concentration().loc[0], [10, 0.5, 3])

@@ -102,3 +102,12 @@ def test_pools_that_drain_away_do_not_stall_the_sensitivities():
     tight = problem.with_settings(rtol=1e-10)
     early = (tight.residuals(problem.start + step) - tight.residuals(problem.start - step))[0] / (2 * step[0])
     assert problem.jacobian(problem.start)[0, 0] == pytest.approx(early, rel=1e-3)
+
+
+def test_the_label_that_a_closed_system_keeps():
+    model = iso.Model(
+        reactions={"swap": {"equation": "A (a) <=> B (a)", "mass_action": [1, 2]}}, pools={"A": 1, "B": 3}
+    )
+    table = {"species": "A", "time": math.inf, "mass": 1, "value": 0.2, "sd": 1}
+    problem = iso.Problem(model, [iso.Experiment(iso.Tracer(initial={"A": "1"}), table)], ["A.pool", "B.pool"])
+    np.testing.assert_allclose(problem.jacobian(problem.start), [[3 / 16, -1 / 16]], atol=1e-6)

@@ -129,3 +129,19 @@ def test_fibroblast_at_the_published_values(data):
     assert np.sum(study.residuals(study.start) ** 2) == pytest.approx(396.6, abs=2)
     unscaled = study.predict().eval("((value - measured) / sd) ** 2").sum()
     assert (unscaled, study.n_scale_factors) == (pytest.approx(631.8, abs=2), 94)
+
+
+@pytest.mark.parametrize("stored", [np.float32, lambda value: float(f"{value:.4g}")])
+def test_renormalising_does_not_hang_on_how_the_digits_were_stored(stored):
+    tracer = iso.Tracer({"S": {"000": 0.31, "100": 0.013, "110": 0.1, "111": 0.577}})
+    values = [stored(share / 0.423) for share in (0.31, 0.013, 0.1)]
+    table = pd.concat([pd.DataFrame(spectrum(each)) for each in (values, [*values[:2], np.nan])])
+    np.testing.assert_allclose(predicted(table, tracer), [*values, *values[:2]], atol=1e-4)
+    np.testing.assert_allclose(predicted(table, tracer, renormalised=False)[:3], [0.31, 0.013, 0.1])
+
+
+def test_an_experiment_can_own_a_dependent_flux_but_not_a_fixed_one():
+    experiments = [iso.Experiment(HALF, spectrum([0.5, 0.4], time=1), name=name, own=["a_out"]) for name in "xy"]
+    assert {"a_out.net[x]", "a_out.net[y]"} <= set(iso.Problem(MODEL, experiments).names)
+    with pytest.raises(iso.InputError, match="a_out cannot be free"):
+        iso.Problem(MODEL.replace(constraints=["a = 2"]), experiments)
