@@ -12,12 +12,11 @@ sys.path.insert(0, str(TESTS))
 
 import numpy as np  # noqa: E402
 from large_networks import CARBON_AND_HYDROGEN, tissue, with_hydrogens  # noqa: E402
-from studies import PAPER_TIMES, paper_measurements  # noqa: E402
 
 import pyisossa as iso  # noqa: E402
 
 PPP, GLUCOSE = iso.examples.ppp_model(), iso.examples.ppp_tracer()
-TIMES = [*PAPER_TIMES, 50]
+TIMES = [*iso.examples.PPP_TIMES, 50]
 
 
 def fractions(run, **options):
@@ -29,7 +28,7 @@ def paper_case():
     error = np.abs(fractions(iso.simulate(PPP, GLUCOSE, TIMES)) - exact).max()
     seconds = best_seconds(lambda: iso.simulate(PPP, GLUCOSE, TIMES), 50)
     yield "The paper's case, `iso.simulate`", f"{1e3 * seconds:.2f} ms, error {error:.0e}", "3 ms at 1e-6"
-    problem = iso.Problem(PPP, [iso.Experiment(GLUCOSE, paper_measurements(0.05, 0.25, times=TIMES))])
+    problem = iso.Problem(PPP, [iso.Experiment(GLUCOSE, iso.examples.ppp_measurements(0.05, 0.25, times=TIMES))])
     seconds = best_seconds(lambda: problem.jacobian(problem.start), 20)
     yield f"Its Jacobian in {len(problem.start)} constants", f"{1e3 * seconds:.1f} ms", "25 ms"
 
@@ -86,10 +85,12 @@ def comparison():
 
 
 def spline_fit():
-    experiment = iso.Experiment(GLUCOSE, paper_measurements(0.01, 0.05, seed=1))
+    experiment = iso.Experiment(GLUCOSE, iso.examples.ppp_measurements(0.01, 0.05, seed=1))
 
     def bands():
-        return iso.Problem(PPP, [experiment], splines=iso.Splines()).fit(progress=False).flux_bands(PAPER_TIMES)
+        return (
+            iso.Problem(PPP, [experiment], splines=iso.Splines()).fit(progress=False).flux_bands(iso.examples.PPP_TIMES)
+        )
 
     yield "Spline fit of the paper's case, with bands", f"{best_seconds(bands, 2):.2f} s", "30 s"
 

@@ -5,9 +5,6 @@ import pandas as pd
 
 import pyisossa as iso
 
-PAPER_TIMES = iso.examples.PPP_TIMES
-paper_measurements = iso.examples.ppp_measurements
-
 # Millard et al. 2021 (eLife 10:e63661).
 ACETATE_VALUES = {
     "Vg": 5557.64, "Kig": 36.6776, "Y": 9.980426e-5, "Kis": 2.326165, "Va": 336940.0,

@@ -11,16 +11,17 @@ module job_mod
    use vectors_mod, only: LANES, padded
    implicit none(type, external)
    private
-   public :: job_t, take_job, lay_out
+   public :: job_t, take_job, lay_out, fastest_rate
 
    type, bind(c) :: clock_t
       real(c_double) :: origin, finish      ! of the stretch between two jumps
       real(c_double) :: times(N_SLOTS)      ! since the origin: the trial point, then the past, newest first
       real(c_double) :: step
+      real(c_double) :: strictness          ! divides the tolerance in this stretch
       real(c_double) :: stuck_at            ! when steps last became too small
       integer(c_int) :: slots(N_SLOTS)      ! where the history keeps each of those points
       integer(c_int) :: n_past, order, steps_at_order, unchecked_steps, failures, times_stuck
-      integer(c_int) :: next_output
+      integer(c_int) :: next_output, quiet_steps
       integer(c_int) :: stale               ! 1 if constant coefficients need evaluating
       integer(c_int) :: all_began_empty
    end type clock_t
@@ -64,6 +65,12 @@ contains
       job%first_label = padded(job%prog%n_states)
       job%n_coefficients = size(job%prog%coefficients%outputs)
    end subroutine take_job
+
+   pure real(real64) function fastest_rate(job)
+      type(job_t), intent(in) :: job
+
+      fastest_rate = max(0.0_real64, maxval(job%coefficients(:job%prog%n_rates)))
+   end function fastest_rate
 
    !> Shares out `memory`. Without it, only counts the numbers needed.
    subroutine lay_out(job, used, memory)

@@ -135,6 +135,14 @@ contains
       coefficients_move = job%prog%n_states > 0 .or. job%prog%uses_time /= 0 .or. job%clock%stale /= 0
    end function coefficients_move
 
+   !> The point whose states give the coefficients. The first step after a jump takes the old one: that conserves
+   !> the label exactly, so a pool that starts empty holds nothing but its inflow.
+   pure integer function coefficient_slot(job)
+      type(job_t), intent(in) :: job
+
+      coefficient_slot = job%clock%slots(merge(2, 1, job%clock%unchecked_steps == 2))
+   end function coefficient_slot
+
    !> Solves for the labels of the trial point. `culprit` is 0, or a coefficient that makes no sense.
    subroutine advance_labels(job, time, leading, culprit)
       type(job_t), intent(inout) :: job
@@ -146,7 +154,7 @@ contains
       slot = job%clock%slots(1)
       length = job%emu%ends(PLAIN, 1)
       if (coefficients_move(job)) then
-         call load_point(job%prog, time, job%history(:, slot), job%registers)
+         call load_point(job%prog, time, job%history(:, coefficient_slot(job)), job%registers)
          call evaluate(job%prog%coefficients, job%registers, job%coefficients)
          call clamp_coefficients(job%coefficients(:job%prog%n_rates), culprit)
          if (culprit /= 0) return
@@ -196,8 +204,8 @@ contains
             call copy(n, job%state_slopes, job%slope_history(:, slots(1), group))
             if (length == 0) cycle
             if (refresh) then
-               call function_slopes(job, job%prog%coefficients, group, job%state_slopes, &
-                                    job%coefficient_slopes(:, group))
+               call function_slopes(job, job%prog%coefficients, group, &
+                                    job%slope_history(:, coefficient_slot(job), group), job%coefficient_slopes(:, group))
                call sum_link_slopes(emu, job%n_coefficients, job%coefficient_slopes(:, group), &
                                     job%link_slopes(:, group), job%moved(:, group))
             end if
@@ -236,7 +244,7 @@ contains
          if (state_error > error) worst = i
          error = max(error, state_error)
       end do
-      error = error/job%tolerance
+      error = error*job%clock%strictness/job%tolerance
    end subroutine estimate_error
 
    !> The same for the sensitivities of the states and the probed outcomes. It matters where the values

@@ -47,6 +47,7 @@ contains
          call load_point(prog, time, y, registers)
          call evaluate(prog%derivative, registers, newton%rate)
          if (iteration /= 2 .or. exact_factors) call refactorise(newton, prog, registers, leading)
+         if (any(y(:prog%n_pool_states) < 0)) call extend_below_zero(prog, registers, y, newton%rate)
          newton%correction = 0
          do i = 1, prog%n_states
             if (.not. abs(newton%rate(i)) <= huge(change)) then
@@ -65,6 +66,24 @@ contains
          if (culprit == 0) return
       end do
    end subroutine solve_states
+
+   !> Rate laws read an undershoot as zero. Their tangent carries them on below it, as the matrix assumes.
+   pure subroutine extend_below_zero(prog, registers, y, rate)
+      type(program_t), intent(in) :: prog
+      real(real64), contiguous, intent(in) :: registers(:)
+      real(real64), intent(in) :: y(prog%n_states)
+      real(real64), intent(inout) :: rate(prog%n_states)
+      real(real64) :: slope
+      integer :: i, k, j
+
+      do i = 1, prog%n_states
+         do k = prog%derivative%by_state%start(i), prog%derivative%by_state%start(i + 1) - 1
+            j = prog%derivative%by_state%input(k)
+            slope = registers(prog%derivative%by_state%register(k))
+            if (j <= prog%n_pool_states .and. abs(slope) <= huge(slope)) rate(i) = rate(i) + slope*min(y(j), 0.0_real64)
+         end do
+      end do
+   end subroutine extend_below_zero
 
    subroutine refactorise(newton, prog, registers, leading)
       type(newton_t), intent(inout) :: newton

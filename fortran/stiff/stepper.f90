@@ -2,9 +2,10 @@
 module stepper_mod
    use, intrinsic :: iso_fortran_env, only: real64
    use bdf_mod, only: MAX_GROWTH, MAX_ORDER, N_SLOTS, derivative_weights, interpolation_weights
-   use job_mod, only: job_t
+   use job_mod, only: job_t, fastest_rate
    use output_mod, only: write_output
    use program_mod, only: SAME_TIME, SIDE_REGISTER, evaluate, load_point, next_breakpoint, run_code
+   use settling_mod, only: has_settled
    use stage_mod, only: advance_labels, advance_slopes, advance_states, estimate_error, estimate_slope_error, &
                         set_initial_point, set_scales
    use status_mod, only: BAD_COEFFICIENT, BAD_INITIAL_SHARE, FINISHED, NEGATIVE_POOL, NO_STEADY_STATE, PAUSED, &
@@ -18,7 +19,7 @@ module stepper_mod
    !> Inverse lengths of two limiting steps: one reaches the stationary state, and the other is so short
    !> that it changes only empty pools, which take the labelling of their inflow.
    real(real64), parameter :: STATIONARY = 1.0e-60_real64, INSTANT = 1.0e30_real64
-   real(real64), parameter :: SAFETY = 0.85_real64
+   real(real64), parameter :: SAFETY = 0.85_real64, MAX_STRICTNESS = 100
    !> Rates that vary with time are sampled at least this often in a run, so that no broad pulse is missed.
    integer, parameter :: FEWEST_STEPS = 100
    integer, parameter :: MAX_FAILURES = 60, MAX_TIMES_STUCK = 20
@@ -31,12 +32,6 @@ contains
 
       current_time = job%clock%origin + job%clock%times(2)
    end function current_time
-
-   pure real(real64) function fastest_rate(job)
-      type(job_t), intent(in) :: job
-
-      fastest_rate = max(0.0_real64, maxval(job%coefficients(:job%prog%n_rates)))
-   end function fastest_rate
 
    !> The time that rate laws see.
    pure real(real64) function model_time(job, time)
@@ -58,9 +53,11 @@ contains
       job%clock%times = 0
       job%clock%order = 1
       job%clock%n_past = 1
+      job%clock%unchecked_steps = 0
       job%clock%next_output = 1
       job%clock%stuck_at = -1
       job%clock%times_stuck = 0
+      job%clock%quiet_steps = 0
       job%registers(SIDE_REGISTER) = 0
       call run_code(job%prog%static_code, job%registers)
       call set_initial_point(job, states, state_slopes, culprit)
@@ -130,10 +127,14 @@ contains
          clock%finish = horizon
          if (.not. job%frozen) clock%finish = next_breakpoint(job%prog, job%registers, clock%origin, horizon)
          job%registers(SIDE_REGISTER) = merge(-tiny(span), (clock%origin + clock%finish)/2, job%frozen)
+         ! Each fresh start adds its own error, so a run of many short stretches needs tighter steps.
+         clock%strictness = 1
+         if (horizon < FOREVER) clock%strictness = max(1.0_real64, min(horizon/(clock%finish - clock%origin)/10, &
+                                                                       MAX_STRICTNESS, job%tolerance/1.0e-13_real64))
          span = min(times(clock%next_output), clock%finish) - clock%origin
          if (span >= FOREVER/2) span = 1
          step = 0.3_real64*sqrt(job%tolerance)*span
-         if (job%prog%uses_time /= 0) step = step/100
+         if (job%prog%uses_time /= 0) step = step/1.0e6_real64   ! a bolus may be over long before the output
          call load_point(job%prog, model_time(job, clock%origin), newest, job%registers)
          call evaluate(job%prog%derivative, job%registers, job%newton%rate)
          call set_scales(job, newest, newest)
@@ -325,45 +326,6 @@ contains
          end if
       end associate
    end subroutine reject
-
-   !> Whether the states and their sensitivities have stopped moving. `restless` is the state that has not.
-   logical function has_settled(job, restless)
-      type(job_t), intent(inout) :: job
-      integer, intent(out) :: restless
-      real(real64) :: turnover, limit, change
-      integer :: i, k, group, lane, n
-
-      n = job%prog%n_states
-      restless = min(n, 1)
-      has_settled = n == 0
-      if (job%clock%n_past < 3 .or. job%clock%failures > 0) return
-      ! A short step shows no change whether the states have settled or not.
-      limit = 0.01_real64*job%tolerance*(1 - job%clock%times(3)/job%clock%times(2))
-      associate (slots => job%clock%slots, jacobian => job%prog%derivative%by_state)
-         do i = 1, n
-            restless = i
-            change = job%history(i, slots(2)) - job%history(i, slots(3))
-            if (abs(change) > (limit + 1.0e-14_real64)*job%scales(i)) return
-            turnover = 1.0e-4_real64*fastest_rate(job)
-            do k = jacobian%start(i), jacobian%start(i + 1) - 1
-               turnover = turnover + abs(job%registers(jacobian%register(k)))*job%scales(jacobian%input(k))
-            end do
-            if (abs(job%newton%rate(i)) > 1.0e-10_real64*turnover) return
-         end do
-         do group = 1, job%n_groups
-            do lane = 1, LANES
-               associate (new => job%slope_history(lane:LANES*n:LANES, slots(2), group), &
-                          old => job%slope_history(lane:LANES*n:LANES, slots(3), group))
-                  restless = maxloc(abs(new - old)/job%scales, dim=1)
-                  if (abs(new(restless) - old(restless))/job%scales(restless) > (100*limit + 1.0e-12_real64) &
-                      *maxval(abs(new)/job%scales) + 1.0e-14_real64*job%seed_sizes(lane, group)) return
-               end associate
-            end do
-         end do
-      end associate
-      restless = 0
-      has_settled = .true.
-   end function has_settled
 
    subroutine step_labels_alone(job, leading, status, culprit)
       type(job_t), intent(inout) :: job

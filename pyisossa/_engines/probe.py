@@ -53,8 +53,12 @@ def make_probe(network: Network, name: str, atoms: Iterable[int] | None = None, 
 
 
 def shape_of(network: Network, probe: Probe) -> Shape:
-    elements = network.species[probe.species].elements
-    return tuple(sorted((w, STATES[element]) for w, element in zip(probe.weights, elements, strict=True) if w))
+    return _shape(probe.weights, network.species[probe.species].elements)
+
+
+@lru_cache(maxsize=4096)
+def _shape(weights: tuple[int, ...], elements: str) -> Shape:
+    return tuple(sorted((w, STATES[element]) for w, element in zip(weights, elements, strict=True) if w))
 
 
 @lru_cache(maxsize=4096)

@@ -5,6 +5,7 @@ import numpy as np
 from pyisossa._engines.emu_plan import LANES
 from pyisossa._engines.stiff import Integrator, grouped
 from pyisossa._kernels import Floats
+from pyisossa._model.constraints import CONSTANT, completed
 from pyisossa._model.system import System
 
 FOREVER = np.array([np.inf])
@@ -27,9 +28,12 @@ def starting_point(system: System, parameters: Floats, seeds: Floats | None, rto
     overridden = list(system.steady_state)
     parameters = parameters.copy()
     parameters[overridden] = list(system.steady_state.values())
+    parameters = np.array(completed(parameters.tolist(), system.steady_followers))
     if seeds is not None:
         seeds = seeds.copy()
         seeds[overridden] = 0.0
+        for number, form in system.steady_followers.items():
+            seeds[number] = sum(factor * seeds[key] for key, factor in form.items() if key != CONSTANT)
     point = _point(index, parameters, seeds)
     Integrator.of(system, ()).run(parameters, seeds, point, FOREVER, rtol, frozen=True)
     pools = point[: system.kinetics.n_pool_states]

@@ -75,7 +75,7 @@ def _check(element: Element) -> None:
                 raise InputError(f"the attribute {name[:60]!r} of {describe(element)} is not supported")
     for child in list(element):
         child.tag = child.tag.rpartition("}")[2]
-        if child.tag in _NOTES:
+        if child.tag in _NOTES and not (child.tail or "").strip():
             element.remove(child)
         elif child.tag in children:
             _check(child)

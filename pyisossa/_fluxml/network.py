@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -37,6 +38,11 @@ class FluxmlNetwork:
         self._constraints: list[str] = []
         for reaction in root.iterfind("reactionnetwork/reaction"):
             self._add_reaction(reaction)
+        made = {each.get("id") for each in root.iterfind("reactionnetwork/reaction/rproduct")}
+        used = Counter(each.get("id") for each in root.iterfind("reactionnetwork/reaction/reduct"))
+        for name in self.elements:
+            if used[name] == 1 and name not in made and name not in self.external:
+                raise InputError(f"nothing makes the pool {name}; if it is a substrate, give it an <input>")
         for holder in (root, *configurations):
             for section in holder.iterfind("constraints/*"):
                 self._constraints += [self.formula(t, section.tag) for t in text_of(section).split(";") if t.strip()]
@@ -116,7 +122,7 @@ class FluxmlNetwork:
             fluxes[name.strip("`")] = value
         self.variables.append(name.strip("`"))
         for end, relation in (("lo", ">="), ("hi", "<=")):
-            if end in variable.attrib:
+            if math.isfinite(number(variable, variable.get(end, "inf"))):
                 self._constraints.append(f"{name} {relation} {number(variable, variable.get(end))!r}")
 
 

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 from xml.etree.ElementTree import Element
 
-from pyisossa._errors import InputError, listed, unknown
+from pyisossa._errors import InputError, listed, name_list, unknown
 from pyisossa._files.text import FilePath, blaming, read_bytes
 from pyisossa._fitting.problem import Problem
 from pyisossa._fluxml.elements import choice, describe, flag, number, parse_document, required, text_of
@@ -51,13 +51,13 @@ def _chosen(root: Element, names: str | Sequence[str] | None) -> list[Element]:
     known = {each.get("name", "default"): each for each in root.iterfind("configuration")}
     if len(known) != len(root.findall("configuration")):
         raise InputError("two configurations have the same name")
+    names = [] if names is None else name_list(names, "configuration")
     if not names:
         if len(known) != 1:
             raise InputError(
                 f"choose a configuration from {listed(list(known))}" if known else "it has no <configuration>"
             )
         names = list(known)
-    names = [names] if isinstance(names, str) else names
     for name in names:
         if name not in known:
             raise InputError(unknown("configuration", name, known))
@@ -66,6 +66,12 @@ def _chosen(root: Element, names: str | Sequence[str] | None) -> list[Element]:
 
 def _tracer(configuration: Element) -> Tracer:
     inputs = {}
+    for path in ("input", "simulation/variables/*"):
+        named = Counter(
+            (each.tag, each.get("pool", each.get("flux")), each.get("type")) for each in configuration.iterfind(path)
+        )
+        if twice := [name for (_, name, _), count in named.items() if count > 1]:
+            raise InputError(f"{describe(configuration)} gives {twice[0]} twice; remove one")
     for source in configuration.iterfind("input"):
         choice(source, "type", "isotopomer")
         mixture: dict[str, dict[str, Any]] = {}
@@ -105,7 +111,9 @@ def _experiment(configuration: Element, network: FluxmlNetwork) -> Experiment:
     if not rows:
         raise InputError(f"{describe(configuration)} has no measurements")
     table = dict(zip(_COLUMNS, zip(*rows, strict=True), strict=True))
-    return Experiment(_tracer(configuration), table, name=name, correction="partial", zeros_are_missing=False)
+    return Experiment(
+        _tracer(configuration), table, name=name, correction="partial", renormalised=False, zeros_are_missing=False
+    )
 
 
 def _observed(datum: Element) -> tuple[float, float]:
@@ -141,6 +149,8 @@ def _group_rows(
     elements = list(dict.fromkeys(network.elements[species]))
     weights = re.findall(r"\(([\d,]+)\)", match[3]) or match[3].split(",")
     masses = {weight: _mass(weight.split(","), elements, group) for weight in weights}
+    if stationary and group.get("times", "inf").strip().lower() != "inf":
+        raise InputError(f'{describe(group)} has times, so its configuration needs stationary="false"')
     times = [math.inf] if stationary else [number(group, time) for time in required(group, "times").split(",")]
     scale = choice(group, "scale", "auto", "one") == "auto"
     seen = set()

@@ -139,27 +139,27 @@ class Graph:
     def note_crossing(self, a: int, b: int) -> bool:
         """If a - b is piecewise linear in time, record when each piece is zero, so that solvers stop there.
 
-        Otherwise they stop at the crests and troughs of any wave in it, where a threshold is likeliest to be passed.
+        Otherwise they stop at each quarter period of any wave in it: if it passes a threshold, it does at a crest.
         """
         if not (self.depends[a] | self.depends[b]) & ON_TIME:
             return False
-        if self._note_linear(self.subtract(a, b), 0.0, 0.0):
+        if self._note_linear(self.subtract(a, b), 0.0):
             return True
         for node in self.reachable([a, b], ON_TIME):
             operation, phase, _, _ = self.nodes[node]
             if operation in (SIN, COS):
-                self._note_linear(phase, math.pi / 2 * (operation == SIN), math.pi)
+                self._note_linear(phase, math.pi / 2)
         return False
 
-    def _note_linear(self, root: int, level: float, spacing: float) -> bool:
-        """Record when a piecewise-linear function of time reaches a level, and each `spacing` beyond."""
+    def _note_linear(self, root: int, spacing: float) -> bool:
+        """Record when a piecewise-linear function of time is zero, or any multiple of `spacing`."""
         pieces = self._pieces(root) if self.depends[root] & VARYING == ON_TIME else []
         slopes = [gradient.get(TIME, self.zero) for gradient in self.gradients(pieces, ON_TIME)]
         if not pieces or any(self.depends[slope] & VARYING for slope in slopes):
             return False
         for piece, slope in zip(pieces, slopes, strict=True):
             if slope != self.zero:
-                gap = self.subtract(self.constant(level), self._at_time(piece, self.zero))
+                gap = self.negate(self._at_time(piece, self.zero))
                 period = self.divide(self.constant(spacing), slope) if spacing else self.zero
                 if (stop := (self.divide(gap, slope), period)) not in self.breakpoints[-MAX_PIECES:]:
                     self.breakpoints.append(stop)

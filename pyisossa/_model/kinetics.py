@@ -67,9 +67,11 @@ class Kinetics:
         ]
         for name, variable in spec["variables"].items():
             self.derivatives.append(checked(f"variable {name}", self.node, variable["rate"], graph.zero))
-        # The steady state is sought just before t = 0, and holds the states whose values it names.
+        # The steady state is sought just before t = 0, and holds the variables and the pools that it names.
         for state, parameter in enumerate(self.initial_index):
-            if names[parameter] in (spec["steady_state"] or ()):
+            if spec["steady_state"] is not None and (
+                state >= self.n_pool_states or names[parameter] in spec["steady_state"]
+            ):
                 before = graph.apply(LESS, SIDE_TIME, graph.zero)
                 self.derivatives[state] = graph.select(before, graph.zero, self.derivatives[state])
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 from pyisossa._errors import InputError, SolverError, unknown
 from pyisossa._kernels import Status
 from pyisossa._model import graph as g
+from pyisossa._model.constraints import Form, eliminate
 from pyisossa._model.model import Model
 from pyisossa._model.program import Functions, Program
 from pyisossa._model.steps import Species
@@ -59,6 +60,11 @@ class System:
         kinetics = self.kinetics = model.kinetics.extended()
         graph = self.graph = kinetics.graph
         self.steady_state = model.steady_state
+        self.steady_followers: dict[int, Form] = {}  # parameters that constraints tie to those of the steady state
+        if model.steady_state:
+            named = model.steady_state
+            tied = eliminate(model.relations, lambda number: 2 if number in named else number not in model.dependent)
+            self.steady_followers = {number: form for number, form in tied.items() if number not in named}
         self.starts_labelled = any(tracer.initial for tracer in tracers)
         self.compiled: dict[Any, Any] = {}  # the engines' plans
         self._coefficients: list[tuple[int, str]] = []  # node, and its name in messages
@@ -179,7 +185,7 @@ class System:
         if status == Status.NO_STEADY_STATE:
             return SolverError(
                 f"there is no steady state: at t = {time:g}, {name} is still changing, or would be if a free "
-                "parameter changed. Give it an outflow that depends on its concentration, make it external, "
+                "parameter changed. Unless it oscillates, give it an outflow that depends on its concentration, make it external, "
                 "or hold it by giving its value in `steady_state`"
             )
         if status == Status.NEGATIVE_POOL:

@@ -13,11 +13,12 @@ import numpy as np
 
 from pyisossa._errors import InputError, listed, name_list
 from pyisossa._kernels import Floats
-from pyisossa._model.constraints import CONSTANT, Form, parse_constraint
-from pyisossa._model.expression import MAX_SPLINE_DEGREE, is_number
+from pyisossa._model.constraints import CONSTANT, Form, interior_point, parse_constraint
+from pyisossa._model.expression import MAX_SPLINE_DEGREE, is_number, plain
 from pyisossa._model.model import Model
 from pyisossa._problem.experiment import Experiment
 from pyisossa._problem.free import Bounds
+from pyisossa._run import simulate
 
 MAX_INTERVALS = 100
 # Weights in the penalty, beside 1 for a second difference of a flux's share.
@@ -39,24 +40,30 @@ class Splines:
     smoothness : the weight of the penalty. A bend in a curve of 1 / smoothness times the network's typical net flux
         costs as much as a residual of one standard deviation. Lower it to follow sharper changes.
     constant : reactions whose fluxes do not change.
+    constraints : linear relations among net fluxes, which hold at every time. Unlike the model's, they need not
+        allow a steady state.
     """
 
     knots: int | Sequence[float] = 3
     degree: int = 2
     smoothness: float = 3.5
     constant: Sequence[str] = ()
+    constraints: Sequence[str] = ()
 
     def __post_init__(self) -> None:
         if self.degree not in range(MAX_SPLINE_DEGREE + 1):
             raise InputError(f"the degree of a spline is a whole number from 0 to {MAX_SPLINE_DEGREE}")
         if not (is_number(self.smoothness) and self.smoothness >= 0):
             raise InputError(f"smoothness must be 0 or more, not {self.smoothness!r}")
+        object.__setattr__(self, "degree", int(self.degree))
+        object.__setattr__(self, "knots", plain(self.knots))
         times = np.ravel(self.knots).tolist()
         count = self.knots if isinstance(self.knots, int) else len(times) + 1
         if not 1 <= count <= MAX_INTERVALS or not all(map(is_number, times)):
             raise InputError(f"`knots` is a number of intervals from 1 to {MAX_INTERVALS}, or the times between them")
         object.__setattr__(self, "knots", self.knots if isinstance(self.knots, int) else sorted(set(times)))
         object.__setattr__(self, "constant", name_list(self.constant, "constant"))
+        object.__setattr__(self, "constraints", name_list(self.constraints, "constraints"))
 
 
 class SplineModel:
@@ -66,8 +73,16 @@ class SplineModel:
         spec = original.to_dict()
         if "compartments" in spec:
             raise InputError("spline fluxes need one constant volume; write the pools as amounts, without compartments")
+        for name in (name for experiment in experiments for name in (*experiment.parameters, *experiment.own)):
+            if name.removesuffix(".pool") in original.pools or name.partition(".")[0] in original.reactions:
+                raise InputError(
+                    f"experiments share their spline fluxes and pools, so {name} cannot differ; fit each alone"
+                )
+        if original.steady_state is not None:
+            spec["pools"] = simulate(original, None, 0, measured=[]).concentration(original.pools).iloc[0].to_dict()
         for name in splines.constant:
             original.network.find_reaction(name)
+        spec["constraints"] = [*spec.get("constraints", ()), *splines.constraints]
         self._splines = splines
         self._network = original.network
         times = sorted({row.time for experiment in experiments for row in experiment.rows if row.time > 0})
@@ -79,12 +94,12 @@ class SplineModel:
         self._count = len(self._knots) - splines.degree - 1
         steady = _steady_guess(original, spec, times[-1])
         values = dict(self._starting_coefficients(steady))
-        levels = {f"{pool}.level{k}": size for pool, size in original.pools.items() for k in range(1, self._count + 1)}
+        levels = {f"{pool}.level{k}": size for pool, size in spec["pools"].items() for k in range(1, self._count + 1)}
         self.free: Bounds = {name: (LOWEST_LEVEL * size, math.inf) for name, size in levels.items()}
         self.free |= dict.fromkeys(sorted(values, key=lambda name: ".reverse" not in name))
         measured = {row.species for e in experiments for row in e.rows if row.kind in ("concentration", "amount")}
         self.measured_pools: Bounds = {
-            f"{pool}.pool": (LOWEST_LEVEL * size, math.inf) for pool, size in original.pools.items() if pool in measured
+            f"{pool}.pool": (LOWEST_LEVEL * size, math.inf) for pool, size in spec["pools"].items() if pool in measured
         }
         definitions = {
             f"spline.{k}": f"bspline(min(t, {times[-1]!r}), {str(self._knots[k : k + splines.degree + 2])[1:-1]})"
@@ -96,9 +111,13 @@ class SplineModel:
             },
             "parameters": spec.get("parameters", {}) | levels | values,
             "definitions": spec.get("definitions", {}) | definitions,
-            "constraints": [*self._balances(), *self._constraints(steady, spec.get("constraints", ()))],
+            "constraints": [*self._balances(), *self._constraints(steady, spec["constraints"])],
         }
-        self.model = Model(**(spec | changed | {"fluxes": None, "steady_state": None}))
+        keys = spec | changed | {"fluxes": None, "steady_state": None}
+        if not any(values.values()) or len(steady.to_dict().get("constraints", ())) < len(spec["constraints"]):
+            typical = max(spec["pools"].values(), default=0.0) or 1.0
+            keys["parameters"] |= self._feasible_start(keys, typical / times[-1])
+        self.model = Model(**keys)
         self._index_penalty()
 
     def _place_knots(self, times: Sequence[float]) -> list[float]:
@@ -167,6 +186,21 @@ class SplineModel:
                     f"{written(form, k)} {'=' if is_equality else '<='} 0" for k in range(self._count)
                 )
 
+    def _feasible_start(self, keys: dict[str, Any], typical_flux: float) -> dict[str, float]:
+        """Small positive fluxes that meet the constraints, where no steady flow does, as in a batch culture."""
+        loose = Model(**(keys | {"constraints": None}))
+        index = loose.kinetics.parameter_index
+        texts = [
+            *keys["constraints"],
+            *(f"`{name}` >= {bounds[0] if bounds else 0}" for name, bounds in self.free.items()),
+        ]
+        texts += [f"`{name}` = {value!r}" for name, value in loose.parameters.items() if name not in self.free]
+        relations = [relation for text in texts for relation in parse_constraint(text, index)]
+        point = interior_point(relations, len(index), typical_flux)
+        if point is None:
+            raise InputError("no fluxes meet the model's constraints and keep every pool positive; relax one")
+        return {name: max(float(point[index[name]]), 0.0) for name in self.free}
+
     def _index_penalty(self) -> None:
         def numbers(name: str, direction: str) -> list[int]:
             return [self.model.find_parameter(self._coefficient(name, direction, k)) for k in range(self._count)]
@@ -204,14 +238,16 @@ class SplineModel:
 
 def _steady_guess(original: Model, spec: dict[str, Any], duration: float) -> Model:
     """Constant, balanced fluxes to start from: the model's own if it gives them."""
-    if original.balanced and not original.unset:
-        return original
     keys = {key: spec.get(key) for key in ("pools", "external", "elements", "parameters", "constraints", "fluxes")}
-    steady = Model(reactions={name: reaction["equation"] for name, reaction in spec["reactions"].items()}, **keys)
+    equations = {name: reaction["equation"] for name, reaction in spec["reactions"].items()}
+    try:
+        steady = Model(reactions=equations, **keys)
+    except InputError:  # the constraints make some pool change
+        return Model(reactions=equations, **keys | {"constraints": None, "fluxes": None})
     nets = {name: steady.parameters[name] for name in steady.free_fluxes if name.endswith(".net")}
     size = max(map(abs, nets.values()), default=0.0)
     has_scale = any((keys["fluxes"] or {}).values()) or any(CONSTANT in each.form for each in steady.relations)
-    if size == 0 or has_scale:
+    if size == 0 or has_scale or not steady.unset:
         return steady
     factor = STARTING_TURNOVERS * float(np.median(list(steady.pools.values()))) / duration / size
     return steady.with_parameters({name: factor * value for name, value in nets.items()})

@@ -237,3 +237,20 @@ def test_a_steady_start_can_hold_a_substrate_and_an_end_product():
     reactions = {"a": {"equation": "S -> A", "mass_action": 1}, "b": {"equation": "A -> P", "mass_action": 4}}
     model = iso.Model(reactions=reactions, pools={"S": 10, "A": 1, "P": 3}, steady_state={"S.pool": 2, "P.pool": 0})
     np.testing.assert_allclose(iso.simulate(model, None, 0).concentration().loc[0], [10, 0.5, 3])
+
+
+def test_a_pool_that_starts_empty_holds_only_its_inflow():
+    model = one_pool(1, size=0, outflow="0.001 * [A]")
+    model = model.replace(pools={"A": 0, "bystander": 1})
+    np.testing.assert_allclose(heavy(iso.simulate(model, LABELLED, [0.01, 1])), 1, atol=1e-7)
+
+
+def test_a_steady_start_keeps_constraints_and_leaves_variables_alone():
+    keys = {"parameters": {"v": 1, "w": 0.5}, "constraints": ["w = 0.5 * v"], "steady_state": {"v": 0.2}}
+    model = one_pool("v + w", outflow="X * [A]", variables={"X": {"initial": 0.1, "rate": "0.3 * X"}}, **keys)
+    np.testing.assert_allclose(iso.simulate(model, LABELLED, 0).concentration().loc[0], [3, 0.1])
+
+
+def test_an_early_bolus_counts_long_afterwards():
+    run = iso.simulate(one_pool("t * exp(-t)", outflow="0"), LABELLED, [1e5])
+    assert run.concentration("A").iloc[0] == pytest.approx(3, rel=3e-6)

@@ -4,7 +4,7 @@ import pickle
 import numpy as np
 import pytest
 from random_networks import TIMES, random_case
-from studies import acetate_model, paper_measurements
+from studies import acetate_model
 
 import pyisossa as iso
 
@@ -86,7 +86,9 @@ def test_every_kind_of_measurement_with_parallel_experiments(ppp):
 
 
 def test_spline_fluxes_and_their_penalty(ppp, glucose):
-    problem = iso.Problem(ppp, [iso.Experiment(glucose, paper_measurements(0.01, 0.05))], splines=iso.Splines())
+    problem = iso.Problem(
+        ppp, [iso.Experiment(glucose, iso.examples.ppp_measurements(0.01, 0.05))], splines=iso.Splines()
+    )
     problem.start = problem.start * np.random.default_rng(0).uniform(0.98, 1.02, len(problem.start))
     assert_matches_differences(problem, range(0, len(problem.start), 17))
 

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from studies import paper_measurements
 
 import pyisossa as iso
 
@@ -14,7 +13,7 @@ def without_rates(model, **keys):
 
 @pytest.mark.parametrize(("fraction_sd", "concentration_sd", "seed"), [(0.01, 0.05, 11), (0.05, 0.25, 12)])
 def test_bands_hold_the_true_fluxes_without_any_rate_law(ppp, glucose, fraction_sd, concentration_sd, seed):
-    experiment = iso.Experiment(glucose, paper_measurements(fraction_sd, concentration_sd, seed))
+    experiment = iso.Experiment(glucose, iso.examples.ppp_measurements(fraction_sd, concentration_sd, seed))
     fit = iso.Problem(without_rates(ppp), [experiment], splines=iso.Splines()).fit()
     truth = iso.simulate(ppp, glucose, TIMES).flux()
     for reaction, band in fit.flux_bands(TIMES, reactions=["uptake", "g6pd"]).groupby("reaction"):
@@ -41,3 +40,17 @@ def test_a_ramp_in_one_flux_is_followed_and_known_fluxes_are_kept(degree):
     fluxes = iso.simulate(fit.model, tracer, [3, 5, 7]).flux()
     np.testing.assert_allclose(fluxes["in"], [1.6, 2.0, 2.4], rtol=0.03)
     np.testing.assert_allclose(fluxes["dilute"], 1)
+
+
+@pytest.mark.parametrize("constraints", [[], ["use >= 0.1"]])
+def test_a_batch_culture_which_has_no_steady_flow(constraints):
+    reactions = {
+        "use": {"equation": "G (a) -> A (a)", "rate": "0.5 + 0.1 * t"},
+        "make": {"equation": "A (a) -> P (a)", "mass_action": 1},
+    }
+    model = iso.Model(reactions=reactions, pools={"G": 10, "A": 0.5, "P": 0.1})
+    tracer = iso.Tracer(initial={"G": "1"})
+    table = iso.simulate(model, tracer, np.linspace(0.5, 6, 12)).table().query("kind != 'rate'").assign(sd=0.01)
+    splines = iso.Splines(knots=np.int64(3), constraints=constraints)
+    fit = iso.Problem(model, [iso.Experiment(tracer, table)], splines=splines).fit()
+    np.testing.assert_allclose(fit.flux_bands([2, 4], reactions="use")["value"], [0.7, 0.9], rtol=0.03)
