@@ -1,11 +1,14 @@
 """What the benchmarks share. Import this first: it keeps linear algebra on one core."""
 
 import os
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 os.environ["OPENBLAS_NUM_THREADS"] = os.environ["OMP_NUM_THREADS"] = "1"
+ROOT = Path(__file__).resolve().parents[1]
+sys.path.insert(0, str(ROOT / "tests"))  # the studies and generated networks are those of the tests
 
 
 def best_seconds(call: Callable[[], object], repeats: int = 5) -> float:

@@ -3,6 +3,7 @@
 import io
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -39,7 +40,7 @@ def panels(titles: Sequence[object], rows_each: int = 1) -> tuple[Figure, list[l
     # Measuring every label for a constrained layout takes most of the time of a large grid, so that gets fixed margins.
     fixed = len(titles) > MOST_MEASURED_PANELS
     width, height = width + 1.2 * fixed, height + 0.7 * fixed
-    figure = NotebookFigure(figsize=(width, height), layout="none" if fixed else "constrained")
+    figure = NotebookFigure(figsize=(width, height), layout=None if fixed else "constrained")
     if fixed:
         figure.subplots_adjust(1 / width, 0.9 / height, 1 - 1.3 / width, 1 - 0.6 / height, wspace=0.33)
     grid = figure.add_gridspec(rows, columns, hspace=0.45 / rows_each if fixed else None)
@@ -65,5 +66,5 @@ def shared_legend(figure: Figure) -> None:
         label: handle for axes in figure.axes for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
     if handles:
-        place = "center right" if figure.get_layout_engine() is None else "outside right center"
+        place: Any = "center right" if figure.get_layout_engine() is None else "outside right center"
         figure.legend(handles.values(), handles.keys(), loc=place, frameon=False, fontsize="small")

@@ -205,7 +205,8 @@ contains
             if (length == 0) cycle
             if (refresh) then
                call function_slopes(job, job%prog%coefficients, group, &
-                                    job%slope_history(:, coefficient_slot(job), group), job%coefficient_slopes(:, group))
+                                    job%slope_history(:, coefficient_slot(job), group), &
+                                    job%coefficient_slopes(:, group))
                call sum_link_slopes(emu, job%n_coefficients, job%coefficient_slopes(:, group), &
                                     job%link_slopes(:, group), job%moved(:, group))
             end if

@@ -114,13 +114,11 @@ def _experiments(
 
 
 def _check_same_curves(problem: Problem, designs: list[list[Experiment]]) -> None:
-    """Splines end at the last sample, and knots that are only counted follow the sampling times."""
+    """Splines end at the last sample."""
     present, *others = (
         {row.time for each in experiments for row in each.rows if row.time > 0}
         for experiments in (problem.experiments, *designs)
     )
-    if any(times != present for times in others) and isinstance(problem.to_dict()["splines"]["knots"], int):
-        raise InputError("to compare sampling times for spline fluxes, give the knots as times, not as a count")
     if any(max(times, default=0) != max(present) for times in others):
         raise InputError(f"with spline fluxes, every design must have its last sample at {max(present):g}")
 

@@ -185,8 +185,8 @@ class System:
         if status == Status.NO_STEADY_STATE:
             return SolverError(
                 f"there is no steady state: at t = {time:g}, {name} is still changing, or would be if a free "
-                "parameter changed. Unless it oscillates, give it an outflow that depends on its concentration, make it external, "
-                "or hold it by giving its value in `steady_state`"
+                "parameter changed. Unless it oscillates, give it an outflow that depends on its concentration, "
+                "make it external, or hold it by giving its value in `steady_state`"
             )
         if status == Status.NEGATIVE_POOL:
             return SolverError(

@@ -127,7 +127,7 @@ class FreeParameters:
         names, bases, rows = list(self.names), [0.0] * len(self.names), list(np.eye(len(self.names)))
         free = {number for number, _ in self._columns}
         for number in range(len(self._model.values)):
-            forms = {}
+            forms: dict[tuple[float, bytes], tuple[str, AffineMap]] = {}
             for label, each in zip(self._labels, self.maps, strict=True):
                 forms.setdefault((each.base[number], each.slopes[number].tobytes()), (label, each))
             for label, each in forms.values():

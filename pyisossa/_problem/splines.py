@@ -70,14 +70,10 @@ class SplineModel:
     """`model` has the splines as its rates; `free` names their coefficients and the pools' levels."""
 
     def __init__(self, original: Model, experiments: Sequence[Experiment], splines: Splines) -> None:
+        original = _with_shared_values(original, experiments)
         spec = original.to_dict()
         if "compartments" in spec:
             raise InputError("spline fluxes need one constant volume; write the pools as amounts, without compartments")
-        for name in (name for experiment in experiments for name in (*experiment.parameters, *experiment.own)):
-            if name.removesuffix(".pool") in original.pools or name.partition(".")[0] in original.reactions:
-                raise InputError(
-                    f"experiments share their spline fluxes and pools, so {name} cannot differ; fit each alone"
-                )
         if original.steady_state is not None:
             spec["pools"] = simulate(original, None, 0, measured=[]).concentration(original.pools).iloc[0].to_dict()
         for name in splines.constant:
@@ -113,7 +109,7 @@ class SplineModel:
             "definitions": spec.get("definitions", {}) | definitions,
             "constraints": [*self._balances(), *self._constraints(steady, spec["constraints"])],
         }
-        keys = spec | changed | {"fluxes": None, "steady_state": None}
+        keys: dict[str, Any] = spec | changed | {"fluxes": None, "steady_state": None}
         if not any(values.values()) or len(steady.to_dict().get("constraints", ())) < len(spec["constraints"]):
             typical = max(spec["pools"].values(), default=0.0) or 1.0
             keys["parameters"] |= self._feasible_start(keys, typical / times[-1])
@@ -234,6 +230,21 @@ class SplineModel:
         residuals = [(shares @ self._roughness.T).ravel(), ACTIVITY_WEIGHT * self._steps @ np.log(activity)]
         rows = [*(self._roughness @ d_shares), ACTIVITY_WEIGHT * self._steps @ d_log_activity]
         return self._splines.smoothness * np.concatenate(residuals), self._splines.smoothness * np.vstack(rows)
+
+
+def _with_shared_values(model: Model, experiments: Sequence[Experiment]) -> Model:
+    """Pool levels are absolute, so all experiments must start from the same pools."""
+    shared = {}
+    for experiment in experiments:
+        for name in (*experiment.parameters, *experiment.own):
+            if name.removesuffix(".pool") in model.pools or name.partition(".")[0] in model.reactions:
+                values = {each.parameters.get(name) for each in experiments}
+                if len(values) > 1 or (name in experiment.own and len(experiments) > 1):
+                    raise InputError(
+                        f"spline fluxes and pools are shared, so {name} cannot differ; fit each experiment alone"
+                    )
+                shared |= {name: value for value in values if value is not None and name.endswith(".pool")}
+    return model.with_parameters(shared) if shared else model
 
 
 def _steady_guess(original: Model, spec: dict[str, Any], duration: float) -> Model:

@@ -230,8 +230,7 @@ class ProblemFile:
     def _splines(self) -> Splines | None:
         if "splines" not in self.keys:
             return None
-        keys = checked_table(self.keys["splines"], "splines", keywords_of(Splines))
-        return Splines(constant=name_list(keys.pop("constant", ()), "constant"), **keys)
+        return Splines(**checked_table(self.keys["splines"], "splines", keywords_of(Splines)))
 
 
 def _extended(old: object, new: object, deep: bool) -> object:
