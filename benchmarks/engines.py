@@ -1,19 +1,14 @@
 """Changing fluxes, many atoms and many reactions; and the three engines on the same jobs."""
 
-import sys
+from timing import best_seconds, print_table  # isort: skip
+
 import time
 import tracemalloc
-from pathlib import Path
 
-from timing import best_seconds, print_table
+import numpy as np
+from large_networks import CARBON_AND_HYDROGEN, tissue, with_hydrogens
 
-TESTS = Path(__file__).resolve().parents[1] / "tests"
-sys.path.insert(0, str(TESTS))
-
-import numpy as np  # noqa: E402
-from large_networks import CARBON_AND_HYDROGEN, tissue, with_hydrogens  # noqa: E402
-
-import pyisossa as iso  # noqa: E402
+import pyisossa as iso
 
 PPP, GLUCOSE = iso.examples.ppp_model(), iso.examples.ppp_tracer()
 TIMES = [*iso.examples.PPP_TIMES, 50]

@@ -4,6 +4,8 @@ The inputs are rows of 2 and 20 cells with the paper's network at random rates. 
 so the larger fit has ten times the reactions and ten times the data.
 """
 
+from timing import best_seconds, print_table  # isort: skip
+
 import io
 import subprocess
 import sys
@@ -11,15 +13,10 @@ import tempfile
 import time
 from pathlib import Path
 
-from timing import best_seconds, print_table
+import numpy as np
+from large_networks import tissue
 
-TESTS = Path(__file__).resolve().parents[1] / "tests"
-sys.path.insert(0, str(TESTS))
-
-import numpy as np  # noqa: E402
-from large_networks import tissue  # noqa: E402
-
-import pyisossa as iso  # noqa: E402
+import pyisossa as iso
 
 TRACER = iso.examples.ppp_tracer()
 TIMES = [1, 2, 5, 10, 20]
@@ -51,10 +48,11 @@ def features(folder):
     model_file, study = folder / "model.toml", folder / "study.toml"
     model, problem = iso.read_model(model_file), iso.read_problem(study)
     fit = problem.fit(**QUIET)
+    single = iso.Problem(fit.model, problem.experiments, FREE[:1]).fit(**QUIET)
     run = iso.simulate(model, TRACER, TIMES)
 
-    def fresh():  # a fit remembers its finished jobs
-        return iso.Fit.from_dict(problem, fit.to_dict())
+    def fresh(fit=fit):  # a fit remembers its finished jobs
+        return iso.Fit.from_dict(fit.problem, fit.to_dict())
 
     def simulate(**options):
         return iso.simulate(model, TRACER, TIMES, seed=1, progress=False, **options)
@@ -75,7 +73,9 @@ def features(folder):
         "Profile of one parameter": lambda: fresh().intervals("profile", names=FREE[:1], **QUIET),
         "One-at-a-time range of one parameter": lambda: fresh().intervals("one-at-a-time", names=FREE[:1], **QUIET),
         "Bootstrap, 10 samples": lambda: fresh().bootstrap(10, **QUIET),
-        "Posterior, 10 steps": lambda: fresh().sample(10, **QUIET),
+        "Posterior of one parameter, 200 steps of 4 walkers": lambda: fresh(single).sample(
+            200, 1, walkers=4, ensembles=1, **QUIET
+        ),
         "Plot a run": lambda: draw(run.plot()),
         "Plot a fit": lambda: draw(fit.plot()),
         "Save and load a fit": lambda: (iso.save(fit, folder / "fit.json"), iso.load(folder / "fit.json")),

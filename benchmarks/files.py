@@ -1,10 +1,10 @@
 """Reading a table of a million rows, and large reaction lists."""
 
+from timing import best_seconds, print_table  # isort: skip
+
 import tempfile
 from functools import partial
 from pathlib import Path
-
-from timing import best_seconds, print_table  # isort: skip
 
 import numpy as np
 import pandas as pd

@@ -1,12 +1,13 @@
 """First-order networks: the comparison of schemes in Astola et al., speed, and gene ranking."""
 
+from timing import best_seconds, print_table  # isort: skip
+
 import sys
 import time
 from functools import partial
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
-from timing import best_seconds, print_table
 
 from pyisossa import InputError
 from pyisossa.linear import fit_rates, random_network, rank_genes

@@ -1,12 +1,8 @@
 """Fits of published studies, on one core."""
 
-import sys
+from timing import data_folder, print_table  # isort: skip
+
 import time
-from pathlib import Path
-
-from timing import data_folder, print_table
-
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
 
 from published_fits import FIBROBLAST_FLUXES, acetate_with_published_initial_values, three_times_off
 from studies import ACETATE_INTERVALS, acetate_problem, fibroblast_problem

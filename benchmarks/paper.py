@@ -5,7 +5,7 @@ The original's times were measured on one core of an AMD EPYC (Zen 5) and are no
 
 from timing import best_seconds, print_table  # isort: skip
 
-import re
+
 import resource
 import subprocess
 import sys
@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
+from large_networks import CARBON_AND_HYDROGEN, with_hydrogens
 
 import pyisossa as iso
 
@@ -36,20 +37,6 @@ def fractions(run: iso.Run) -> np.ndarray:
 def event_nanoseconds(*arguments: Any, repeats: int = 5, **options: Any) -> float:
     events = ssa(*arguments, **options).events
     return 1e9 * best_seconds(lambda: ssa(*arguments, **options), repeats) / events
-
-
-def with_hydrogens() -> tuple[iso.Model, iso.Tracer]:
-    """Two hydrogens travel with each carbon, so a hexose has 18 atoms. Half of the glucose carries deuterium."""
-
-    def widened(atom_map: re.Match[str]) -> str:
-        return "({})".format(" ".join([*atom_map[1], *(f"{carbon}{n}" for carbon in atom_map[1] for n in (1, 2))]))
-
-    reactions = MODEL.to_dict()["reactions"]
-    for reaction in reactions.values():
-        reaction["equation"] = re.sub(r"\((\w+)\)", widened, reaction["equation"])
-    carbons = {species.name: len(species.elements) for species in MODEL.network.species}
-    model = MODEL.replace(reactions=reactions, elements={name: f"C{n}H{2 * n}" for name, n in carbons.items()})
-    return model, iso.Tracer({"GLU": {"1-13C": 0.5, "2-13C 5,6-2H2": 0.5}})
 
 
 def generated(n_reactions: int) -> tuple[iso.Model, iso.Tracer]:
@@ -101,7 +88,7 @@ def paper_rows() -> Iterator[Row]:
         each = event_nanoseconds(omega=omega, repeats=repeats)
         measured = f"{each:.1f} ns an event: {ORIGINAL_EVENT_NS / each:.1f} times faster"
         yield f"One SSA trajectory, Ω = {omega:,}", measured, f"{ORIGINAL_EVENT_NS} ns", "3 times faster; aim for 5"
-    wide = with_hydrogens()
+    wide = with_hydrogens(), CARBON_AND_HYDROGEN
     pairs = [[event_nanoseconds(*case, omega=1000, repeats=2) for case in (wide, (MODEL, TRACER))] for _ in range(5)]
     longer, shorter = np.min(pairs, axis=0)
     yield "18 atoms a hexose in place of 6, Ω = 1,000", f"{longer / shorter - 1:+.0%}", "+60%", "at most +15%"

@@ -1,21 +1,17 @@
 """The EMU engine beside x3cflux, on one core, at an error no larger than x3cflux's own."""
 
+from timing import ROOT, best_seconds, data_folder, print_table  # isort: skip
+
 import json
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from timing import best_seconds, data_folder, print_table
+from studies import FLUXML_CASES, fluxml_error, fluxml_reference
 
-ROOT = Path(__file__).resolve().parents[1]
-sys.path.insert(0, str(ROOT / "tests"))
-
-from studies import FLUXML_CASES, fluxml_error, fluxml_reference  # noqa: E402
-
-import pyisossa as iso  # noqa: E402
+import pyisossa as iso
 
 TOLERANCES = (1e-6, 5e-7, 2e-7, 1e-7, 5e-8, 2e-8, 1e-8, 1e-9, 1e-10)
 

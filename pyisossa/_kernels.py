@@ -24,8 +24,7 @@ class Status(IntEnum):
     STEP_TOO_SMALL = 5
     STIFF = 6
     BAD_INITIAL_SHARE = 7
-    POOL_FULL = 8
-    NO_STEADY_STATE = 9
+    NO_STEADY_STATE = 8
 
 
 def available_variants() -> list[str]:

@@ -1,2 +1,2 @@
-sources += files('status.f90', 'packed.f90', 'program.f90', 'boundary.f90', 'cpu_level.c')
+sources += files('status.f90', 'packed.f90', 'program.f90', 'cpu_level.c')
 signatures += files('signatures.pyf')

@@ -11,6 +11,5 @@ module status_mod
    integer, parameter, public :: STEP_TOO_SMALL = 5
    integer, parameter, public :: STIFF = 6            ! an explicit method is held back by stability
    integer, parameter, public :: BAD_INITIAL_SHARE = 7
-   integer, parameter, public :: POOL_FULL = 8        ! give the pool more room and call again
-   integer, parameter, public :: NO_STEADY_STATE = 9
+   integer, parameter, public :: NO_STEADY_STATE = 8
 end module status_mod

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pyisossa._kernels import Floats, core, pack, starts
+from pyisossa._kernels import Floats, pack, starts
 from pyisossa._model.graph import FIRST_STATE, LEAF, ON_PARAMETER, ON_STATE, ON_TIME, VARYING, Gradient, Graph
 
 
@@ -79,12 +79,4 @@ class Program:
         """A fresh register file that holds the constants and these parameters."""
         registers = self._template.copy()
         registers[self._parameters] = parameters
-        return registers
-
-    def evaluate(self, parameters: Floats, time: float, states: Floats) -> Floats:
-        """The value of every node that the functions and breakpoints need, indexed by node."""
-        registers = self.registers(parameters)
-        registers[:FIRST_STATE] = time
-        registers[FIRST_STATE : self._parameters.start] = states
-        core.run_program(self.words, registers)
         return registers

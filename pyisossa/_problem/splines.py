@@ -234,16 +234,15 @@ class SplineModel:
 
 def _with_shared_values(model: Model, experiments: Sequence[Experiment]) -> Model:
     """Pool levels are absolute, so all experiments must start from the same pools."""
-    shared = {}
+    shared: dict[str, float] = {}
     for experiment in experiments:
         for name in (*experiment.parameters, *experiment.own):
             if name.removesuffix(".pool") in model.pools or name.partition(".")[0] in model.reactions:
                 values = {each.parameters.get(name) for each in experiments}
                 if len(values) > 1 or (name in experiment.own and len(experiments) > 1):
-                    raise InputError(
-                        f"spline fluxes and pools are shared, so {name} cannot differ; fit each experiment alone"
-                    )
-                shared |= {name: value for value in values if value is not None and name.endswith(".pool")}
+                    raise InputError(f"spline fluxes and pools are shared, so {name} cannot differ; fit each alone")
+                if name in experiment.parameters and name.endswith(".pool"):
+                    shared[name] = experiment.parameters[name]
     return model.with_parameters(shared) if shared else model
 
 
