@@ -11,6 +11,7 @@ from small_cases import CLOSED_FORMS, FED, check_closed_form, one_pool, referenc
 
 import pyisossa as iso
 from pyisossa._engines.dsa import DsaEngine
+from pyisossa._model import graph as g
 from pyisossa._model.isotopes import STATES
 from pyisossa._model.system import compile_system
 
@@ -53,10 +54,31 @@ def test_closed_forms(name):
     check_closed_form(name, 1e-7, method="dsa", rtol=1e-8)
 
 
+OPERATIONS = {
+    g.ADD: np.add, g.SUBTRACT: np.subtract, g.MULTIPLY: np.multiply, g.DIVIDE: np.divide, g.POWER: np.power,
+    g.MAX: np.maximum, g.MIN: np.minimum, g.LESS: np.less, g.LESS_EQUAL: np.less_equal, g.EXP: np.exp, g.LOG: np.log,
+    g.SQRT: np.sqrt, g.SIN: np.sin, g.COS: np.cos, g.TANH: np.tanh,
+}  # fmt: skip
+
+
+def node_values(graph, parameters, time, states):
+    """Every node of a graph, computed without the Fortran interpreter."""
+    values = np.zeros(len(graph.nodes))
+    values[: graph.first_parameter + len(parameters)] = [time, time, *states, *parameters]
+    values[list(graph.constants)] = list(graph.constants.values())
+    with np.errstate(all="ignore"):
+        for node, (operation, a, b, c) in enumerate(graph.nodes):
+            if operation == g.SELECT:
+                values[node] = values[b] if values[a] else values[c]
+            elif operation != g.LEAF:
+                values[node] = OPERATIONS[operation](*values[[a, b]][: OPERATIONS[operation].nin])
+    return values
+
+
 def by_enumeration(model, tracer, times):
     """Fractions from a loop over every combination of the reactants' isotopomers, integrated by SciPy."""
     system = compile_system(model, [tracer], [])
-    network, program, functions = model.network, system.program(), system.functions
+    network, functions = model.network, system.functions
     patterns = [
         np.array([pattern[::-1] for pattern in itertools.product(*(range(STATES[e]) for e in species.elements[::-1]))])
         for species in network.species
@@ -83,7 +105,7 @@ def by_enumeration(model, tracer, times):
             moves.append((number, product, species, chosen, made))
 
     def slope(t, y):
-        nodes = program.evaluate(model.values, t, y[:n_states])
+        nodes = node_values(system.graph, model.values, t, y[:n_states])
         coefficients = nodes[list(functions.coefficients)]
         x = dict(zip(pools, np.split(y, edges)[1:], strict=False))
         x |= {n: mixture(n, coefficients) for n in range(network.n_pools, len(patterns)) if system.sources[0][n]}
@@ -96,7 +118,7 @@ def by_enumeration(model, tracer, times):
         return np.concatenate([nodes[list(functions.derivative)], *change.values()])
 
     states = model.values[model.kinetics.initial_index]
-    shares = program.evaluate(model.values, 0, states)[list(functions.initial_shares)]
+    shares = node_values(system.graph, model.values, 0, states)[list(functions.initial_shares)]
     start = np.concatenate([states, *(mixture(n, shares) for n in pools)])
     solved = solve_ivp(slope, (0, times[-1]), start, t_eval=times, rtol=1e-10, atol=1e-11).y.T
     return {network.species[n].name: x for n, x in zip(pools, np.split(solved, edges, axis=1)[1:], strict=False)}
