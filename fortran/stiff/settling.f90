@@ -35,15 +35,18 @@ contains
    integer function first_restless(job, drift, slack) result(state)
       type(job_t), intent(in) :: job
       real(real64), intent(in) :: drift, slack
-      real(real64) :: turnover, limit, change
+      real(real64) :: turnover, limit, change, imbalance
       integer :: k, group, lane, n
 
       n = job%prog%n_states
       limit = drift*(1 - job%clock%times(3)/job%clock%times(2)) + slack*1.0e-14_real64
+      ! Fixed rates that balance only to rounding, as 0.1 + 0.2 and 0.3 do, leave a pool drifting by this much.
+      imbalance = epsilon(limit)*2*fastest_rate(job)*(job%clock%times(2) - job%clock%times(3))
       associate (slots => job%clock%slots, jacobian => job%prog%derivative%by_state)
          do state = 1, n
-            change = job%history(state, slots(2)) - job%history(state, slots(3))
-            if (abs(change) > limit*job%scales(state)) return
+            change = abs(job%history(state, slots(2)) - job%history(state, slots(3)))
+            if (jacobian%start(state + 1) == jacobian%start(state)) change = change - imbalance
+            if (change > limit*job%scales(state)) return
             turnover = 1.0e-4_real64/slack*fastest_rate(job)
             do k = jacobian%start(state), jacobian%start(state + 1) - 1
                turnover = turnover + abs(job%registers(jacobian%register(k)))*job%scales(jacobian%input(k))

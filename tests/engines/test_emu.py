@@ -254,3 +254,10 @@ def test_a_steady_start_keeps_constraints_and_leaves_variables_alone():
 def test_an_early_bolus_counts_long_afterwards():
     run = iso.simulate(one_pool("t * exp(-t)", outflow="0"), LABELLED, [1e5])
     assert run.concentration("A").iloc[0] == pytest.approx(3, rel=3e-6)
+
+
+def test_fixed_rates_that_balance_only_to_rounding_have_a_stationary_state():
+    rates = {"S (a) -> A (a)": 0.1, "U (a) -> A (a)": 0.2, "A (a) ->": 0.3}
+    reactions = {f"r{n}": {"equation": equation, "rate": rate} for n, (equation, rate) in enumerate(rates.items())}
+    model = iso.Model(reactions=reactions, pools={"A": 0}, external=["S", "U"])
+    np.testing.assert_allclose(heavy(iso.simulate(model, LABELLED, [1e4, math.inf])), 1 / 3)
