@@ -14,6 +14,7 @@ from scipy.interpolate import PchipInterpolator
 from pyisossa._fitting.interface import places
 from pyisossa._fitting.quantities import Names
 from pyisossa._fitting.schedule import measured_span, retimed
+from pyisossa._kernels import Floats
 from pyisossa._plotting import NotebookFigure, literal, mass_colour, panels, shared_legend
 from pyisossa._problem.objective import Objective
 
@@ -46,11 +47,11 @@ def _curves(fit: "Fit", number: int, ids: set[str]) -> pd.DataFrame:
     times = measured_span([fit.problem.experiments[number]], CURVE_POINTS)
     times[0] = times[1] / 100  # a pool that starts empty has no labelling at 0
     settings = {name: value for name, value in vars(fit.problem.settings).items() if name != "executor"}
-    return Objective(fit.model_at(number), retimed(experiment, times), [], **settings).predict()
+    return _with_mass_names(Objective(fit.model_at(number), retimed(experiment, times), [], **settings).predict())
 
 
 def plot_data(fit: "Fit", measurements: Names, experiment: int | str | None) -> Figure:
-    table, labels = fit.predict(), list(fit.problem.labels)
+    table, labels = _with_mass_names(fit.predict()), list(fit.problem.labels)
     # Data are drawn in the simulation's units, since each spectrum may have a scale factor of its own.
     totals = table.groupby([*SERIES, "time", "replicate"], sort=False, dropna=False)[["value", "fitted"]].transform(
         "sum"
@@ -79,7 +80,7 @@ def plot_data(fit: "Fit", measurements: Names, experiment: int | str | None) -> 
             curve = curves[label]
             _draw_course(axes, rows, curve[(curve["id"] == name) & (curve["kind"] == kind)], masses)
         else:
-            _draw_bars(axes, rows, rows["mass"].map(_mass_name))
+            _draw_bars(axes, rows, rows["mass name"])
     for (_, rows), (axes,) in zip(lists, stacks[len(shown) :], strict=True):
         _draw_bars(axes, rows, rows["id"].map(literal))
         axes.tick_params(axis="x", labelrotation=90, labelsize="x-small")
@@ -93,21 +94,33 @@ def plot_data(fit: "Fit", measurements: Names, experiment: int | str | None) -> 
     return figure
 
 
-def _mass_name(mass: Any) -> str:
-    return "" if pd.isna(mass) else mass if isinstance(mass, str) else f"m{mass:.0f}"
+def _with_mass_names(table: pd.DataFrame) -> pd.DataFrame:
+    codes, masses = pd.factorize(table["mass"])  # no mass has the code -1
+    names = np.array([*(mass if isinstance(mass, str) else f"m{mass:.0f}" for mass in masses), ""])
+    return table.assign(**{"mass name": names[codes]})
 
 
 def _draw_course(axes: Axes, rows: pd.DataFrame, curve: pd.DataFrame, masses: list[Any]) -> None:
-    for mass, points in rows.groupby("mass", dropna=False, sort=False):
-        line = curve[curve["mass"].map(_mass_name) == _mass_name(mass)].drop_duplicates("time")
+    curve = curve.drop_duplicates(["mass", "time"])
+    curve_times, curve_values, curve_names = (curve[column].to_numpy() for column in ("time", "value", "mass name"))
+    times, measured, sd, values = rows[["time", "measured", "sd", "value"]].to_numpy(float).T
+    stationary = ~np.isfinite(times)
+    times = np.where(stationary, 1.1 * curve_times.max(), times)
+    names = rows["mass name"].to_numpy()
+    for name, mass in dict(zip(names, rows["mass"], strict=True)).items():
+        line, points = curve_names == name, names == name
         colour = "tab:gray" if pd.isna(mass) else mass_colour(masses.index(mass) if isinstance(mass, str) else mass)
-        axes.plot(line["time"], line["value"], color=colour, linewidth=1.2, label=_mass_name(mass))
-        stationary = ~np.isfinite(points["time"])
-        times = points["time"].mask(stationary, 1.1 * curve["time"].max())
-        axes.errorbar(times, points["measured"], points["sd"], fmt="o", color=colour, markersize=3, elinewidth=0.7)
-        if stationary.any():
-            axes.plot(times[stationary], points["value"][stationary], "_", color=colour, markersize=12)
+        axes.plot(curve_times[line], curve_values[line], color=colour, linewidth=1.2, label=name)
+        _draw_errors(axes, times[points], measured[points], sd[points], colour)
+        if (last := points & stationary).any():
+            axes.plot(times[last], values[last], "_", color=colour, markersize=12)
             axes.set_xlabel("last point: stationary", fontsize="x-small")
+
+
+def _draw_errors(axes: Axes, x: Floats, y: Floats, sd: Floats, colour: str) -> None:
+    """Points with error bars as one broken line, which takes a fraction of the time of `Axes.errorbar`."""
+    ends = y[:, None] + sd[:, None] * [-1, 0, 1, np.nan]
+    axes.plot(np.repeat(x, 4), ends.ravel(), "o-", markevery=(1, 4), color=colour, markersize=3, linewidth=0.7)
 
 
 def _draw_bars(axes: Axes, rows: pd.DataFrame, names: pd.Series) -> None:

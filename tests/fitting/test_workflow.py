@@ -134,6 +134,15 @@ def test_the_curve_of_a_plot_passes_through_the_fitted_values(fit):
         fit.plot("stead")
 
 
+def test_the_points_of_a_plot_are_the_data_with_a_bar_of_one_sd(fit):
+    points, data = fit.plot().axes[0].lines[1], fit.predict()[:4]
+    times, ends = (coordinate.reshape(-1, 4) for coordinate in points.get_data())
+    first, every = points.get_markevery()
+    np.testing.assert_allclose(points.get_ydata()[first::every], data["measured"])
+    np.testing.assert_allclose(times[:, :3].T, [TIMES] * 3)
+    np.testing.assert_allclose(ends[:, [0, 2]].T, [data["measured"] - 0.02, data["measured"] + 0.02])
+
+
 def test_every_plot_can_be_drawn_whatever_the_names(fit):
     figures = [fit.plot(), fit.plot_residuals(), fit.plot_fluxes(), fit.plot_fluxes(TIMES), fit.plot_profiles()]
     assert [len(figure.axes) for figure in figures] == [4, 2, 1, 4, len(fit.parameters)]
