@@ -181,6 +181,11 @@ class Model:
         spec["pools"] = dict(self.pools)
         spec["parameters"] = {name: self._value(name) for name in spec["parameters"]}
         spec["fluxes"] = {name: self._value(name) for name in self.free_fluxes if name not in self.unset}
+        # An exchange flux that is zero by default is left out, or it would outlive its reaction in `replace`.
+        tied = {number for form, is_equality, _ in self.relations if is_equality for number in form}
+        for name, value in list(spec["fluxes"].items()):
+            if value == 0 and name.endswith(".exchange") and self.find_parameter(name) not in tied:
+                del spec["fluxes"][name]
         for name, variable in spec["variables"].items():
             variable["initial"] = self._value(f"{name}.initial")
         return {key: value for key, value in spec.items() if value or (key == "steady_state" and value == {})}

@@ -209,3 +209,13 @@ def test_fluxes_that_nobody_gave_are_not_invented():
 def test_conflicts_are_named(keys, message):
     with pytest.raises(iso.InputError, match=message):
         branch(**keys)
+
+
+def test_a_bare_network_can_be_given_rates_and_a_constrained_zero_is_kept():
+    equations = {"feed": "S <=> A", "drain": "A <=> P"}
+    bare = iso.Model(reactions=equations, pools={"A": 1}, external=["S", "P"])
+    with_rates = bare.replace(reactions={name: {"equation": text, "net": 2} for name, text in equations.items()})
+    assert iso.simulate(with_rates, None, [1]).flux("drain").iloc[0] == 2
+    tied = bare.replace(constraints=["feed.exchange + drain.exchange = 5"], fluxes={"feed": 1})
+    for name in ("feed.exchange", "drain.exchange"):
+        assert tied.with_parameters({name: 0}).replace().parameters[name] == 0
