@@ -25,7 +25,7 @@ lint: .venv/tools
 	.venv/bin/fortitude check fortran
 
 bench: .venv/tools
-	for topic in paper engines real_networks fits interval_coverage first_order files features; do \
+	for topic in paper engines real_networks fits interval_coverage spline_coverage first_order files features; do \
 	  .venv/bin/python benchmarks/$$topic.py || exit 1; done
 
 notebooks: .venv/tools

@@ -68,6 +68,7 @@ def rank_designs(
     pairs = list(itertools.product(sets, plans))
     designs = [_experiments(problem, label, sets[tracer], plans[plan], keep) for tracer, plan in pairs]
     if problem.splines is not None:
+        problem = next(problem.refinements())  # every design gets the same knots
         _check_same_curves(problem, designs)
     job = partial(_standard_errors, problem, x, fluxes, label, designs)
     described = [[[tracer.to_dict() for tracer in sets[name]], plans[plan]] for name, plan in pairs]

@@ -294,6 +294,8 @@ class Fit:
         figures: dict[str, Any] = {"sum of squares": self.ssr}
         figures |= {"smoothness penalty": self.penalty} if self.penalty else {}
         figures |= {"measurements": self.problem.n_data, "free parameters": len(self.x)}
+        if self.problem.splines is not None:
+            figures["spline intervals"] = self.problem.spline_intervals
         figures |= {"scale factors": self.problem.n_scale_factors} if self.problem.n_scale_factors else {}
         figures["degrees of freedom"] = self.dof
         if self.dof > 0 and self.estimate_sd:

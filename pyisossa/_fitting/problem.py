@@ -1,5 +1,6 @@
 """The public Problem: an objective that can be fitted."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from pyisossa._fitting.jobs import JobOptions
@@ -39,17 +40,19 @@ class Problem(Objective):
             Without one, repeating an interrupted call on the same problem resumes it.
         progress : whether a long fit shows a progress bar.
 
+        If spline knots are left open, they are chosen here, and `fit.problem` has them.
         Raises SolverError if no start can be simulated.
         """
+        from pyisossa._fitting.knots import fit_with_chosen_knots
         from pyisossa._fitting.search import fit_objective
 
-        return fit_objective(
-            self,
-            starts,
-            seed,
-            start=start,
+        search = partial(
+            fit_objective,
+            starts=starts,
+            seed=seed,
             estimate_sd=estimate_sd,
             tolerance=tolerance,
             max_iterations=max_iterations,
             **options,
         )
+        return fit_with_chosen_knots(self, search, start) if self.chooses_knots else search(self, start=start)

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from typing import Any, Unpack
 
@@ -33,9 +33,10 @@ def fit_objective(
     estimate_sd: bool = False,
     tolerance: float = 1e-6,
     max_iterations: int = 1000,
+    finished: dict[str, Any] | None = None,
     **options: Unpack[JobOptions],
 ) -> Fit:
-    """What `Problem.fit` does, which describes the arguments."""
+    """What `Problem.fit` does, which describes the arguments. Fits that resume together share `finished` jobs."""
     check_count("starts", starts, 1)
     check_count("max_iterations", max_iterations, 0)
     check_seed(seed)
@@ -49,8 +50,8 @@ def fit_objective(
             searches = [job(0, _progress(stack) if runner.progress else None)]
     else:
         context = digest(fingerprint(problem, region, first), stopping, seed)
-        with unfinished(problem) as finished:
-            searches = runner.run("starts", job, range(starts), context, finished)
+        with unfinished(problem) if finished is None else nullcontext(finished) as store:
+            searches = runner.run("starts", job, range(starts), context, store)
     if all(search["x"] is None for search in searches):
         raise SolverError(f"{searches[0]['failure']}; start from other values, or try more starts")
     return Fit(problem, searches, seed=seed, estimate_sd=bool(estimate_sd))

@@ -4,7 +4,7 @@ import copy
 import dataclasses
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -268,6 +268,23 @@ class Objective:
         twin.settings = _replaced(self.settings, settings)
         return twin
 
+    def refinements(self) -> Iterator[Self]:
+        """The problem with each set of knots that a fit may try, its own first; or itself, if there is no choice."""
+        if not self.chooses_knots:
+            yield self
+            return
+        assert self._curves is not None
+        for splines in self._curves.placings:
+            yield type(self)(self.model, self.experiments, self._asked, splines=splines, **vars(self.settings))
+
+    @property
+    def chooses_knots(self) -> bool:
+        return self.splines is not None and self.splines.knots is None
+
+    @property
+    def spline_intervals(self) -> int:
+        return 0 if self._curves is None else self._curves.n_intervals
+
     def to_dict(self) -> dict[str, Any]:
         """The keywords that build this problem again, beside its model and experiments."""
         usual = Settings(progress=False)
@@ -279,7 +296,8 @@ class Objective:
                 for name, bounds in self._asked.items()
             }
         if self._curves is not None:
-            keywords["splines"] = dataclasses.asdict(self._curves.placed)
+            knots = None if self.chooses_knots else self._curves.placings[0].knots
+            keywords["splines"] = dataclasses.asdict(self._curves.placings[0]) | {"knots": knots}
         return keywords
 
     def __copy__(self) -> Self:

@@ -21,6 +21,7 @@ from pyisossa._problem.free import Bounds
 from pyisossa._run import simulate
 
 MAX_INTERVALS = 100
+TRIED_INTERVALS = (3, 5, 8, 12, 18, 27, 40, 60, MAX_INTERVALS)
 # Weights in the penalty, beside 1 for a second difference of a flux's share.
 SLOPE_WEIGHT = 0.3
 ACTIVITY_WEIGHT = 1.5
@@ -36,6 +37,7 @@ class Splines:
     Parameters
     ----------
     knots : the number of intervals, which are placed at quantiles of the sampling times; or the times between them.
+        By default the fit chooses the number from the data.
     degree : 0 for steps, 1 for straight pieces, 2 or more for smooth curves.
     smoothness : the weight of the penalty. A bend in a curve of 1 / smoothness times the network's typical net flux
         costs as much as a residual of one standard deviation. Lower it to follow sharper changes.
@@ -44,7 +46,7 @@ class Splines:
         allow a steady state.
     """
 
-    knots: int | Sequence[float] = 3
+    knots: int | Sequence[float] | None = None
     degree: int = 2
     smoothness: float = 3.5
     constant: Sequence[str] = ()
@@ -56,18 +58,37 @@ class Splines:
         if not (is_number(self.smoothness) and self.smoothness >= 0):
             raise InputError(f"smoothness must be 0 or more, not {self.smoothness!r}")
         object.__setattr__(self, "degree", int(self.degree))
-        object.__setattr__(self, "knots", plain(self.knots))
-        times = np.ravel(self.knots).tolist()
-        count = self.knots if isinstance(self.knots, int) else len(times) + 1
-        if not 1 <= count <= MAX_INTERVALS or not all(map(is_number, times)):
-            raise InputError(f"`knots` is a number of intervals from 1 to {MAX_INTERVALS}, or the times between them")
-        object.__setattr__(self, "knots", self.knots if isinstance(self.knots, int) else sorted(set(times)))
+        if self.knots is not None:
+            object.__setattr__(self, "knots", _checked_knots(plain(self.knots)))
         object.__setattr__(self, "constant", name_list(self.constant, "constant"))
         object.__setattr__(self, "constraints", name_list(self.constraints, "constraints"))
 
 
+def _checked_knots(knots: Any) -> int | list[float]:
+    times = np.ravel(knots).tolist()
+    count = knots if isinstance(knots, int) else len(times) + 1
+    if not 1 <= count <= MAX_INTERVALS or not all(map(is_number, times)):
+        raise InputError(f"`knots` is a number of intervals from 1 to {MAX_INTERVALS}, or the times between them")
+    return knots if isinstance(knots, int) else sorted(set(times))
+
+
+def _placings(splines: Splines, times: Sequence[float]) -> list[Splines]:
+    """The splines with their knots as times; if those are left open, ever finer, up to two knots a sample."""
+    if splines.knots is None:
+        counts = sorted({min(count, max(2 * len(times), TRIED_INTERVALS[0])) for count in TRIED_INTERVALS})
+    elif isinstance(splines.knots, int):
+        counts = [splines.knots]
+    elif all(0 < time < times[-1] for time in splines.knots):
+        return [splines]
+    else:
+        raise InputError(f"knots must lie between 0 and the last measurement, at {times[-1]:g}")
+    return [
+        dataclasses.replace(splines, knots=np.quantile([0.0, *times], np.arange(1, n) / n).tolist()) for n in counts
+    ]
+
+
 class SplineModel:
-    """`model` has the splines as its rates; `free` names their coefficients and the pools' levels."""
+    """`model` has the first of the `placings` as its rates; `free` names its coefficients and the pools' levels."""
 
     def __init__(self, original: Model, experiments: Sequence[Experiment], splines: Splines) -> None:
         original = _with_shared_values(original, experiments)
@@ -84,10 +105,11 @@ class SplineModel:
         times = sorted({row.time for experiment in experiments for row in experiment.rows if row.time > 0})
         if not times or math.isinf(times[-1]):
             raise InputError("spline fluxes need measurements at finite times after 0")
-        self._knots = self._place_knots(times)
-        inner = self._knots[splines.degree + 1 : -splines.degree - 1]
-        self.placed = dataclasses.replace(splines, knots=inner)
-        self._count = len(self._knots) - splines.degree - 1
+        self.placings = _placings(splines, times)
+        inner, ends = np.array(self.placings[0].knots, dtype=float).tolist(), splines.degree + 1
+        self._knots = [0.0] * ends + inner + [times[-1] * (1 + 1e-9)] * ends  # a basis is zero at its end
+        self.n_intervals = len(inner) + 1
+        self._count = self.n_intervals + splines.degree
         steady = _steady_guess(original, spec, times[-1])
         values = dict(self._starting_coefficients(steady))
         levels = {f"{pool}.level{k}": size for pool, size in spec["pools"].items() for k in range(1, self._count + 1)}
@@ -115,15 +137,6 @@ class SplineModel:
             keys["parameters"] |= self._feasible_start(keys, typical / times[-1])
         self.model = Model(**keys)
         self._index_penalty()
-
-    def _place_knots(self, times: Sequence[float]) -> list[float]:
-        inner = self._splines.knots
-        if isinstance(inner, int):
-            inner = np.quantile([0.0, *times], np.arange(1, inner) / inner).tolist()
-        if not all(0 < time < times[-1] for time in inner):
-            raise InputError(f"knots must lie between 0 and the last measurement, at {times[-1]:g}")
-        ends = self._splines.degree + 1
-        return [0.0] * ends + list(map(float, inner)) + [times[-1] * (1 + 1e-9)] * ends  # a basis is zero at its end
 
     def _directions(self, reaction: str) -> list[str]:
         return ["forward", "reverse"][: 1 + self._network.equations[reaction].reversible]

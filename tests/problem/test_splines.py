@@ -1,5 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
+from changing_feed import NETWORK, feed_study, share_in_bands
 
 import pyisossa as iso
 
@@ -54,3 +57,61 @@ def test_a_batch_culture_which_has_no_steady_flow(constraints):
     splines = iso.Splines(knots=np.int64(3), constraints=constraints)
     fit = iso.Problem(model, [iso.Experiment(tracer, table)], splines=splines).fit()
     np.testing.assert_allclose(fit.flux_bands([2, 4], reactions="use")["value"], [0.7, 0.9], rtol=0.03)
+
+
+@pytest.mark.parametrize("shape", ["step", "bump", "wave"])
+def test_the_default_knots_follow_a_change_that_few_knots_miss(shape):
+    shares = []
+    for seed in range(100, 104):
+        experiment, truth = feed_study(shape, seed)
+        fits = [iso.Problem(NETWORK, experiment, splines=each).fit() for each in (iso.Splines(), iso.Splines(knots=3))]
+        shares.append([share_in_bands(fit, truth) for fit in fits])
+    chosen, few = np.mean(shares, axis=0)
+    assert chosen > 0.9
+    assert few < 0.7
+
+
+@pytest.mark.parametrize(("sd_share", "estimate_sd"), [(1, False), (0.2, False), (0.2, True), (5, True)])
+def test_noise_is_not_taken_for_change_when_the_sd_are_wrong(sd_share, estimate_sd):
+    experiment, _ = feed_study("constant", 100)
+    table = experiment.table.assign(sd=experiment.table["sd"] * sd_share)
+    problem = iso.Problem(NETWORK, iso.Experiment(experiment.tracer, table), splines=iso.Splines())
+    assert problem.fit(estimate_sd=estimate_sd).summary()["spline intervals"] == 5
+
+
+def test_a_fit_keeps_its_chosen_knots_and_a_problem_its_choice(tmp_path):
+    problem = iso.Problem(NETWORK, feed_study("bump", 100)[0], splines=iso.Splines())
+    fit = problem.fit(start={"PYR.pool": 2})
+    assert len(fit.problem.splines.knots) + 1 == fit.problem.spline_intervals > problem.spline_intervals
+    for start in (fit.parameters, fit.x):
+        assert problem.fit(start=start, max_iterations=0).ssr == pytest.approx(fit.ssr, rel=1e-4)
+    with pytest.raises(iso.InputError, match=r"did you mean 'PYR\.pool'"):
+        problem.fit(start={"PYR.pol": 2})
+    iso.save(fit, tmp_path / "fit.json")
+    iso.save(problem, tmp_path / "problem.json")
+    assert iso.load(tmp_path / "fit.json").problem.splines == fit.problem.splines
+    assert iso.load(tmp_path / "problem.json").fit().problem.splines == fit.problem.splines
+    schedules = {"dense": np.arange(1, 21), "sparse": [5, 20]}
+    for study in (problem, fit):
+        ranking = iso.rank_designs(study, schedules=schedules, reactions=["feed"])
+        assert list(ranking.index.get_level_values("schedule")) == ["dense", "sparse"]
+
+
+def test_an_interrupted_choice_of_knots_keeps_the_finished_searches():
+    class Interrupted(ThreadPoolExecutor):
+        submitted = 0
+
+        def submit(self, *arguments):
+            self.submitted += 1
+            if self.submitted == 3:
+                raise KeyboardInterrupt
+            return super().submit(*arguments)
+
+    problem = iso.Problem(NETWORK, feed_study("bump", 100)[0], splines=iso.Splines())
+    with Interrupted(1) as executor:
+        with pytest.raises(KeyboardInterrupt):
+            problem.fit(executor=executor)
+        resumed = problem.fit(executor=executor)
+        first_round = executor.submitted
+        assert problem.fit(executor=executor).ssr == resumed.ssr
+        assert first_round == 1 + (executor.submitted - first_round)  # only the interrupted one was submitted twice
