@@ -68,7 +68,6 @@ def rank_designs(
     pairs = list(itertools.product(sets, plans))
     designs = [_experiments(problem, label, sets[tracer], plans[plan], keep) for tracer, plan in pairs]
     if problem.splines is not None:
-        problem = next(problem.refinements())  # every design gets the same knots
         _check_same_curves(problem, designs)
     job = partial(_standard_errors, problem, x, fluxes, label, designs)
     described = [[[tracer.to_dict() for tracer in sets[name]], plans[plan]] for name, plan in pairs]
@@ -129,7 +128,7 @@ def _standard_errors(
 ) -> list[float]:
     from pyisossa._fitting.estimate import Estimate
 
-    keywords = problem.to_dict()
+    keywords = next(problem.refinements()).to_dict()  # every design gets the same knots
     if problem.splines is None and "free" not in keywords:  # the default would change with the measurements
         keywords["free"] = [name.partition("[")[0] for name in problem.names]
     candidate = Problem(problem.model, designs[number], **keywords)

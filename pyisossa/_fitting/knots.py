@@ -15,11 +15,11 @@ def fit_with_chosen_knots(problem: Objective, search: Callable[..., Fit], start:
 
     The best fit balances bias against noise, so its bands, which show only the noise, would be too narrow.
     """
-    if start is not None and (owner := _owner_of(start, problem)) is not None:
-        return search(owner, start=start)
     fits: list[Fit] = []
     best = 0
     with unfinished(problem) as finished:
+        if start is not None and (owner := _owner_of(start, problem)) is not None:
+            return search(owner, start=start, finished=finished)
         for candidate in problem.refinements():
             fits.append(search(candidate, start=start, finished=finished))
             if _improves(fits[-1], fits[best]):

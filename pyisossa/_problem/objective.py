@@ -274,7 +274,11 @@ class Objective:
             yield self
             return
         assert self._curves is not None
-        for splines in self._curves.placings:
+        present, *finer = self._curves.placings
+        twin = copy.copy(self)
+        twin.splines, twin._batches = present, self._batches
+        yield twin
+        for splines in finer:
             yield type(self)(self.model, self.experiments, self._asked, splines=splines, **vars(self.settings))
 
     @property
@@ -296,8 +300,8 @@ class Objective:
                 for name, bounds in self._asked.items()
             }
         if self._curves is not None:
-            knots = None if self.chooses_knots else self._curves.placings[0].knots
-            keywords["splines"] = dataclasses.asdict(self._curves.placings[0]) | {"knots": knots}
+            splines: Any = self.splines if self.chooses_knots else self._curves.placings[0]
+            keywords["splines"] = dataclasses.asdict(splines)
         return keywords
 
     def __copy__(self) -> Self:

@@ -97,16 +97,21 @@ def test_a_fit_keeps_its_chosen_knots_and_a_problem_its_choice(tmp_path):
         assert list(ranking.index.get_level_values("schedule")) == ["dense", "sparse"]
 
 
+class Interrupted(ThreadPoolExecutor):
+    """Its third job meets Ctrl-C, after the first two have finished."""
+
+    submitted = 0
+
+    def submit(self, *arguments):
+        self.submitted += 1
+        if self.submitted == 3:
+            raise KeyboardInterrupt
+        future = super().submit(*arguments)
+        future.result()
+        return future
+
+
 def test_an_interrupted_choice_of_knots_keeps_the_finished_searches():
-    class Interrupted(ThreadPoolExecutor):
-        submitted = 0
-
-        def submit(self, *arguments):
-            self.submitted += 1
-            if self.submitted == 3:
-                raise KeyboardInterrupt
-            return super().submit(*arguments)
-
     problem = iso.Problem(NETWORK, feed_study("bump", 100)[0], splines=iso.Splines())
     with Interrupted(1) as executor:
         with pytest.raises(KeyboardInterrupt):
@@ -115,3 +120,20 @@ def test_an_interrupted_choice_of_knots_keeps_the_finished_searches():
         first_round = executor.submitted
         assert problem.fit(executor=executor).ssr == resumed.ssr
         assert first_round == 1 + (executor.submitted - first_round)  # only the interrupted one was submitted twice
+
+
+@pytest.mark.parametrize(
+    "three_jobs",
+    [
+        lambda problem, **options: problem.fit(3, start=problem.start, **options),
+        lambda problem, **options: iso.rank_designs(problem, schedules={f"{t}": [t, 20] for t in (1, 2, 3)}, **options),
+    ],
+    ids=["starts", "designs"],
+)
+def test_other_interrupted_jobs_resume_while_the_knots_are_open(three_jobs):
+    problem = iso.Problem(NETWORK, feed_study("constant", 100)[0], splines=iso.Splines())
+    with Interrupted(1) as executor:
+        with pytest.raises(KeyboardInterrupt):
+            three_jobs(problem, executor=executor)
+        three_jobs(problem, executor=executor)
+    assert executor.submitted == 4
