@@ -57,13 +57,17 @@ class _SerialAlgebra:
         with self._lock:
             if not self._users:
                 self._limit = _libraries().limit(limits=1, user_api="blas")
+                # threadpoolctl ignores all other threads until the one that set a limit has left a `with` block.
+                with _libraries().limit(limits=1, user_api="blas"):
+                    pass
             self._users += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._users -= 1
             if not self._users:
-                self._limit.restore_original_limits()
+                with self._limit:  # restores the original limits
+                    pass
 
 
 serial_algebra = _SerialAlgebra()

@@ -7,9 +7,10 @@ from multiprocessing import get_context
 import numpy as np
 import pytest
 from formula_problem import KillsItsWorkerOnce, decay, decay_problem
+from threadpoolctl import threadpool_info
 
 import pyisossa as iso
-from pyisossa._fitting.jobs import Runner, stop_if_cancelled
+from pyisossa._fitting.jobs import Runner, serial_algebra, stop_if_cancelled
 
 
 def results(problem, **options):
@@ -160,3 +161,17 @@ def test_a_long_run_shows_progress(progress, monkeypatch, capsys):
     monkeypatch.setattr("pyisossa._progress.QUIET_SECONDS", 0)
     decay_problem().fit(starts=2, progress=progress)
     assert ("starts" in capsys.readouterr().err) == progress
+
+
+def test_any_thread_can_limit_blas_and_any_other_can_restore_it():
+    def blas_threads():
+        return {library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"}
+
+    with serial_algebra:
+        assert blas_threads() == {1}
+    usual = blas_threads()
+    with ThreadPoolExecutor(1) as first, ThreadPoolExecutor(1) as last:
+        first.submit(serial_algebra.__enter__).result()
+        limited = blas_threads()
+        last.submit(serial_algebra.__exit__).result()
+        assert (limited, blas_threads()) == ({1}, usual)
